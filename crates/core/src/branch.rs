@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use crate::chain::Running;
+use crate::path::Moment;
+use crate::{Candidates, Chain, History, Match, Path, Step};
+
+/// A history and every strategy's state along it: all that a rewind takes back.
+pub(crate) struct Branch {
+    pub history: History,
+    chain: Arc<Chain>,
+    running: Vec<Box<dyn Running>>,
+    depth: usize,
+}
+
+/// A strategy's three hooks toss separate coins.
+#[derive(Clone, Copy)]
+enum Hook {
+    Start,
+    Adjust,
+    Accept,
+}
+
+fn path<'a>(history: &'a History, moment: Moment<'a>, chain: &Chain, link: usize, hook: Hook) -> Path<'a> {
+    Path::new(history, moment, chain.links()[link].coin ^ hook as u64)
+}
+
+impl Branch {
+    /// A branch that can go back `depth` tokens from the furthest that it has come.
+    pub fn new(history: History, chain: Arc<Chain>, moment: Moment, depth: usize) -> Self {
+        let links = chain.links().iter().enumerate();
+        let running =
+            links.map(|(index, link)| link.begin(&path(&history, moment, &chain, index, Hook::Start)));
+        Self { running: running.collect(), history, chain, depth }
+    }
+
+    pub fn adjust(&self, moment: Moment, next: &mut Candidates) {
+        (0..self.running.len()).for_each(|link| self.adjust_by(link, moment, next));
+    }
+
+    pub fn adjust_by(&self, link: usize, moment: Moment, next: &mut Candidates) {
+        self.running[link].adjust(&path(&self.history, moment, &self.chain, link, Hook::Adjust), next);
+    }
+
+    /// Tells every strategy of the token just pushed. Returns the matches that count, each with its link.
+    pub fn accept(&mut self, moment: Moment, step: &Step) -> Vec<(usize, Match)> {
+        let mut matches = Vec::new();
+        for (index, (running, link)) in self.running.iter_mut().zip(self.chain.links()).enumerate() {
+            let path = path(&self.history, moment, &self.chain, index, Hook::Accept);
+            let Some(found) = running.accept(&path, step, self.depth) else { continue };
+            let (name, span) = (link.name(), &found.span);
+            let Some(rewinding) = link.rewinding() else {
+                panic!("`{name}` reported a match, so its role must be Detects")
+            };
+            assert!(
+                !span.is_empty() && span.end <= path.len(),
+                "`{name}` reported {span:?} of {} tokens",
+                path.len()
+            );
+            matches.extend(rewinding.disallowed(&path, found).map(|found| (index, found)));
+        }
+        matches
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.running.iter_mut().for_each(|running| running.go_back(self.history.len() - len));
+        self.history.truncate(len);
+    }
+
+    pub fn fork(&self) -> Self {
+        let running = self.running.iter().map(|running| running.fork()).collect();
+        Self { history: self.history.clone(), chain: self.chain.clone(), running, depth: self.depth }
+    }
+
+    /// The first pair of strategy states that differ, written out.
+    pub fn difference(&self, other: &Self) -> Option<String> {
+        self.running.iter().zip(&other.running).find_map(|(ours, theirs)| ours.difference(&**theirs))
+    }
+}

@@ -1,0 +1,251 @@
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use crate::{Distribution, Token, scan};
+
+/// A change to one token's logit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    Ban,
+    Add(f32),
+    /// Divides a positive logit and multiplies any other, so that over 1 is always a penalty.
+    Divide(f32),
+}
+
+/// However large a reward, it never changes a logit's sign.
+const LEAST_DIVISOR: f32 = 1e-6;
+
+impl Edit {
+    fn apply(self, logit: f32) -> f32 {
+        match self {
+            Self::Ban | Self::Add(f32::NEG_INFINITY) => f32::NEG_INFINITY,
+            Self::Add(amount) => saturate(logit, logit + amount),
+            Self::Divide(divisor) => {
+                let divisor = divisor.max(LEAST_DIVISOR);
+                saturate(logit, if logit > 0.0 { logit / divisor } else { logit * divisor })
+            }
+        }
+    }
+}
+
+/// Arithmetic neither brings a removed token back nor overflows a remaining one.
+fn saturate(old: f32, new: f32) -> f32 {
+    if old == f32::NEG_INFINITY || new.is_nan() { old } else { new.clamp(f32::MIN, f32::MAX) }
+}
+
+/// The tokens that could come next. Edits go on one sparse list, applied in order when something
+/// reads the logits. A filter turns the whole vocabulary into a short list.
+#[derive(Clone)]
+pub struct Candidates<'a> {
+    logits: Cow<'a, [f32]>,
+    /// After a filter: the ids that remain, ascending.
+    tokens: Option<Vec<Token>>,
+    edits: Vec<(Token, Edit)>,
+    applied: usize,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new(logits: impl Into<Cow<'a, [f32]>>) -> Self {
+        Self { logits: logits.into(), tokens: None, edits: Vec::new(), applied: 0 }
+    }
+
+    pub fn edit(&mut self, token: Token, edit: Edit) {
+        self.edits.push((token, edit));
+    }
+
+    pub fn ban(&mut self, token: Token) {
+        self.edit(token, Edit::Ban);
+    }
+
+    /// Lowers a token's logit by `amount`, which may be huge but never amounts to a ban.
+    pub fn penalise(&mut self, token: Token, amount: f32) {
+        self.edit(token, Edit::Add(-amount.min(f32::MAX)));
+    }
+
+    pub(crate) fn is_banned(&self, token: Token) -> bool {
+        self.edits.contains(&(token, Edit::Ban))
+    }
+
+    /// The edited tokens, in the order of the edits.
+    pub(crate) fn edited(&self) -> impl Iterator<Item = Token> {
+        self.edits.iter().map(|edit| edit.0)
+    }
+
+    fn settle(&mut self) {
+        if self.applied == self.edits.len() {
+            return;
+        }
+        let logits = self.logits.to_mut();
+        for &(token, edit) in &self.edits[self.applied..] {
+            if let Some(index) = Distribution::over(logits, self.tokens.as_deref()).index(token) {
+                logits[index] = edit.apply(logits[index]);
+            }
+        }
+        self.applied = self.edits.len();
+    }
+
+    /// The candidates as they stand.
+    pub fn distribution(&mut self) -> Distribution<'_> {
+        self.settle();
+        Distribution::over(&self.logits, self.tokens.as_deref())
+    }
+
+    /// Changes every remaining logit.
+    pub fn map(&mut self, change: impl Fn(f32) -> f32) {
+        self.settle();
+        self.logits = self.logits.iter().map(|&logit| saturate(logit, change(logit))).collect();
+    }
+
+    /// Keeps the tokens whose logit reaches `floor`.
+    pub fn keep_at_least(&mut self, floor: f32) {
+        self.settle();
+        let mut kept = scan::at_least(&self.logits, floor);
+        self.logits = kept.iter().map(|&index| self.logits[index as usize]).collect();
+        if let Some(tokens) = &self.tokens {
+            kept.iter_mut().for_each(|index| *index = tokens[*index as usize]);
+        }
+        self.tokens = Some(kept);
+    }
+
+    /// Keeps the tokens that pass `test`, given their id and logit.
+    pub fn retain(&mut self, test: impl Fn(Token, f32) -> bool) {
+        let remaining = self.distribution();
+        let (tokens, logits): (_, Vec<f32>) =
+            remaining.iter().filter(|&(token, logit)| test(token, logit)).unzip();
+        (self.tokens, self.logits) = (Some(tokens), logits.into());
+    }
+
+    /// Keeps the `count` likeliest tokens, and at least one. Ties go to the lower id.
+    pub fn keep_best(&mut self, count: usize) {
+        let count = count.max(1);
+        self.settle();
+        // The maxima of `count` stretches are `count` logits, so the least of them is a safe floor.
+        let stretch = (self.logits.len() / count.saturating_mul(4)).max(1).next_multiple_of(64);
+        let mut maxima: Vec<f32> = self.logits.chunks(stretch).map(scan::max).collect();
+        if maxima.len() >= count {
+            self.keep_at_least(*maxima.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1);
+        }
+        let mut ranked = self.ranked(|logit| -logit);
+        if ranked.len() > count {
+            let last = *ranked.select_nth_unstable_by(count - 1, Ranked::order).1;
+            self.keep_through(last, |logit| -logit);
+        }
+    }
+
+    /// Keeps the shortest run of the likeliest tokens whose probability reaches `mass`.
+    pub fn keep_nucleus(&mut self, mass: f64) {
+        let normaliser = self.distribution().log_normaliser();
+        // Together, the tokens under this floor hold less than what the nucleus leaves out.
+        let floor = normaliser + ((1.0 - mass) / self.logits.len() as f64).ln();
+        self.keep_at_least((floor as f32).next_down());
+        self.keep_run(normaliser, |sum| sum >= mass, |logit| -logit);
+    }
+
+    /// Orders the tokens by ascending `rank` of their logit, and keeps the shortest run whose
+    /// probability is `enough`. A logit less `normaliser` is a log-probability.
+    pub fn keep_run(
+        &mut self,
+        normaliser: f64,
+        enough: impl Fn(f64) -> bool,
+        rank: impl Fn(f32) -> f32 + Copy,
+    ) {
+        let mass = |run: &[Ranked]| -> f64 {
+            run.iter().map(|entry| f64::from(((f64::from(entry.logit) - normaliser) as f32).exp())).sum()
+        };
+        // Halving finds where the run ends in linear time, with no sort.
+        let mut ranked = self.ranked(rank);
+        let (mut unsure, mut kept) = (&mut ranked[..], 0.0);
+        while unsure.len() > 1 {
+            let half = unsure.len() / 2;
+            unsure.select_nth_unstable_by(half, Ranked::order);
+            let (front, back) = unsure.split_at_mut(half);
+            let with_front = kept + mass(front);
+            (unsure, kept) = if enough(with_front) { (front, kept) } else { (back, with_front) };
+        }
+        if let [last] = *unsure {
+            self.keep_through(last, rank);
+        }
+    }
+
+    fn ranked(&mut self, rank: impl Fn(f32) -> f32) -> Vec<Ranked> {
+        self.distribution().iter().map(|(token, logit)| Ranked::new(rank(logit), token, logit)).collect()
+    }
+
+    fn keep_through(&mut self, last: Ranked, rank: impl Fn(f32) -> f32) {
+        self.retain(|token, logit| Ranked::new(rank(logit), token, logit).order(&last).is_le());
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Ranked {
+    /// The rank and then the id, as one integer that compares quickly.
+    key: i64,
+    logit: f32,
+}
+
+impl Ranked {
+    fn new(rank: f32, token: Token, logit: f32) -> Self {
+        // Adding zero makes -0 and 0 a tie.
+        let bits = (rank + 0.0).to_bits() as i32;
+        let ordered = if bits < 0 { bits ^ i32::MAX } else { bits };
+        Self { key: i64::from(ordered) << 32 | i64::from(token), logit }
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        self.key.cmp(&other.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::testkit::seeded;
+
+    fn remaining(mut next: Candidates) -> Vec<Token> {
+        next.distribution().iter().map(|(token, _)| token).collect()
+    }
+
+    #[test]
+    fn filters_agree_with_a_full_sort() {
+        for seed in 0..300 {
+            let mut rng = seeded(seed);
+            let logits: Vec<f32> =
+                (0..rng.random_range(1..2000)).map(|_| rng.random_range(-60..60) as f32 / 5.0).collect();
+            let mut sorted: Vec<Token> = (0..logits.len() as Token).collect();
+            sorted.sort_by(|&a, &b| logits[b as usize].total_cmp(&logits[a as usize]));
+            let first = |count: usize| {
+                let mut tokens: Vec<Token> = sorted.iter().copied().take(count).collect();
+                tokens.sort();
+                tokens
+            };
+
+            let (count, mut next) = (rng.random_range(1..50), Candidates::new(&logits));
+            next.keep_best(count);
+            assert_eq!(remaining(next), first(count), "seed {seed}");
+
+            let (mass, mut next) = (rng.random_range(0.0..0.99), Candidates::new(&logits));
+            next.keep_nucleus(mass);
+            let (whole, mut sum) = (Distribution::new(&logits), 0.0);
+            let last = sorted.iter().position(|&token| {
+                sum += whole.log_probability(token).exp();
+                sum >= mass
+            });
+            assert_eq!(remaining(next), first(last.unwrap() + 1), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn edits_apply_in_order_and_never_undo_a_ban_or_overflow() {
+        let mut next = Candidates::new(vec![4.0, -4.0, 1.0, -3e38]);
+        for token in 0..2 {
+            next.edit(token, Edit::Divide(2.0));
+            next.penalise(token, 1.0);
+        }
+        next.ban(2);
+        next.edit(2, Edit::Add(f32::INFINITY));
+        next.penalise(3, f32::INFINITY);
+        assert_eq!(next.distribution().iter().collect::<Vec<_>>(), [(0, 1.0), (1, -9.0), (3, f32::MIN)]);
+    }
+}

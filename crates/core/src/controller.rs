@@ -1,0 +1,195 @@
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+
+use crate::branch::Branch;
+use crate::decoder::{Decoder, Progress};
+use crate::dice::Dice;
+use crate::ledger::Ledger;
+use crate::path::Moment;
+use crate::repair::{Judge, Mark, Verdict};
+use crate::{Candidates, Cut, Distribution, Draw, Drawn, Finish, Generation, History, Job, Logits, Rewind};
+use crate::{Step, Token, Vocabulary, complete_text};
+
+/// Decodes one text: bans, strategies, a draw, and maybe a rewind. It never sees the model.
+pub(crate) struct Controller {
+    job: Job,
+    context: usize,
+    branch: Branch,
+    ledger: Ledger,
+    pub dice: Dice,
+    /// One for each token of the output.
+    marks: Vec<Mark>,
+    /// The text before this position is final.
+    frontier: usize,
+    rewinds: Vec<Rewind>,
+    trace: Vec<Drawn>,
+    finish: Option<Finish>,
+}
+
+impl Controller {
+    pub fn new(job: Job, vocabulary: &Arc<Vocabulary>, context: usize) -> Self {
+        let (history, dice) = job.begin(vocabulary);
+        let (frontier, finish) = (history.len(), job.limits.ending(&history, context));
+        let branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), job.chain.depth());
+        let (ledger, marks, rewinds, trace) = Default::default();
+        Self { job, context, branch, ledger, dice, marks, frontier, rewinds, trace, finish }
+    }
+
+    /// Takes one step, given the model's logits after the present history.
+    fn advance(&mut self, logits: &[f32]) {
+        let here = self.branch.history.key();
+        let mut next = self.unbanned(logits);
+        self.branch.adjust(Moment { retries: self.ledger.retries(), ..Moment::plain(&self.dice) }, &mut next);
+        self.ledger.apply_weights(here, &mut next);
+        let Some(token) = self.draw(&mut next) else { return self.back_out() };
+
+        let model = Distribution::new(logits);
+        let mid_word_edit = self.overrules_word(&next, &model, token);
+        let step = Step { token, model: &model, chain: &next.distribution() };
+        self.note(&step, logits, Mark { mid_word_edit, ..Mark::default() });
+        self.branch.history.push(token);
+        self.frontier = self.frontier.max(self.branch.history.len().saturating_sub(self.job.chain.depth()));
+        let ending = self.job.limits.ending(&self.branch.history, self.context);
+        let moment = Moment { dice: &self.dice, retries: self.ledger.retries(), ending: ending.is_some() };
+        let matches = self.branch.accept(moment, &step);
+
+        match self.judge().decide(matches) {
+            Verdict::Keep => self.finish = ending,
+            Verdict::LetThrough => {
+                self.marks.last_mut().expect("a token was just drawn").let_through = true;
+                self.finish = ending;
+            }
+            Verdict::Rewind { link, to } => self.rewind(Some(link), to),
+            Verdict::Stop { link, to } => {
+                self.rewind(Some(link), to);
+                self.finish = Some(Finish::Budget);
+            }
+        }
+    }
+
+    fn unbanned<'a>(&self, logits: &'a [f32]) -> Candidates<'a> {
+        let mut next = Candidates::new(logits);
+        self.job.limits.apply_bans(self.branch.history.vocabulary(), &mut next);
+        self.ledger.apply_bans(self.branch.history.key(), &mut next);
+        next
+    }
+
+    fn draw(&mut self, next: &mut Candidates) -> Option<Token> {
+        let best = self.job.chain.draw() == Draw::Best;
+        // A refusal holds for this draw alone, so the distribution on record must not show it.
+        let mut narrowed = self.ledger.take_refused().map(|token| {
+            let mut narrowed = next.clone();
+            narrowed.ban(token);
+            narrowed
+        });
+        match &mut narrowed {
+            Some(narrowed) => self.dice.draw(&narrowed.distribution(), best),
+            None => self.dice.draw(&next.distribution(), best),
+        }
+    }
+
+    /// Whether an edit kept the model from going on with a word.
+    fn overrules_word(&self, next: &Candidates, model: &Distribution, taken: Token) -> bool {
+        let best = next.edited().next().and_then(|_| model.best()).filter(|&best| best != taken);
+        best.is_some_and(|best| self.branch.history.is_mid_word(best) && next.edited().any(|token| token == best))
+    }
+
+    /// Records a draw, with what only some chains need to know of it.
+    fn note(&mut self, step: &Step, logits: &[f32], mut mark: Mark) {
+        let token = step.token;
+        if self.job.chain.detectors().any(|detector| detector.cut == Cut::Cheapest) {
+            let mut others = self.unbanned(logits);
+            others.ban(token);
+            mark.margin = step.model.logit(token) - others.distribution().max();
+        }
+        if self.job.chain.detectors().any(|detector| detector.repair.removes_mass()) {
+            mark.log_odds = step.chain.log_odds(token);
+        }
+        self.marks.push(mark);
+        if self.job.trace {
+            self.trace.push(Drawn::new(self.branch.history.len(), step));
+        }
+    }
+
+    fn out_of_draws(&self) -> bool {
+        self.dice.draws() >= self.job.limits.max_draws
+    }
+
+    fn judge(&mut self) -> Judge<'_> {
+        Judge {
+            out_of_draws: self.out_of_draws(),
+            chain: &self.job.chain,
+            history: &self.branch.history,
+            marks: &self.marks,
+            ledger: &mut self.ledger,
+            dice: &self.dice,
+            frontier: self.frontier,
+        }
+    }
+
+    /// With no candidate left, the token that led here is the mistake.
+    fn back_out(&mut self) {
+        let history = &self.branch.history;
+        let last = history.len() - 1;
+        if last < self.frontier {
+            self.finish = Some(Finish::DeadEnd);
+        } else if self.out_of_draws() {
+            self.finish = Some(Finish::Budget);
+        } else {
+            self.ledger.ban(history.prefix(last), history.tokens()[last]);
+            self.rewind(None, last);
+        }
+    }
+
+    fn rewind(&mut self, link: Option<usize>, to: usize) {
+        let history = &self.branch.history;
+        let (start, from) = (history.prompt_len(), history.len());
+        let by = link.map_or(Finish::DeadEnd.name(), |link| self.job.chain.links()[link].name()).to_owned();
+        let discarded = history.text_of(to..from).to_str_lossy().into_owned();
+        self.rewinds.push(Rewind { by, from, to, discarded, offset: history.text_of(start..to).len() });
+        self.ledger.count_retry(to);
+        self.marks.truncate(to - start);
+        self.trace
+            .iter_mut()
+            .rev()
+            .filter(|draw| draw.kept)
+            .take(from - to)
+            .for_each(|draw| draw.kept = false);
+        self.branch.truncate(to);
+    }
+}
+
+impl Decoder for Controller {
+    fn histories(&self) -> Vec<&History> {
+        if self.finish.is_none() { vec![&self.branch.history] } else { Vec::new() }
+    }
+
+    fn step(&mut self, logits: &[Logits]) {
+        self.advance(&logits[0]);
+    }
+
+    fn progress(&self) -> Progress<'_> {
+        let history = &self.branch.history;
+        let start = history.prompt_len();
+        let behind = history.text_of(start..self.frontier);
+        let settled = complete_text(&behind[..behind.len() - self.job.limits.held_back(behind)]).len();
+        Progress { text: history.text_of(start..history.len()), tokens: history.output().len(), settled, rewinds: &self.rewinds }
+    }
+
+    fn into_generation(self: Box<Self>) -> Generation {
+        let (history, start) = (&self.branch.history, self.branch.history.prompt_len());
+        let edited = (start..).zip(&self.marks).filter(|(_, mark)| mark.mid_word_edit);
+        Generation {
+            mid_word_edits: edited.map(|(position, _)| history.text_of(start..position).len()).collect(),
+            drawn: self.dice.draws(),
+            let_through: self.marks.iter().filter(|mark| mark.let_through).count(),
+            rewinds: self.rewinds,
+            trace: self.trace,
+            ..Generation::new(history,
+                self.finish.expect("the text has ended"),
+                &self.job.limits,
+            )
+        }
+    }
+}

@@ -1,0 +1,165 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::occurrences::Occurrences;
+use crate::words::{Class, is_boundary};
+use crate::{Prompt, TailMatch, Token, Vocabulary};
+
+/// Names a sequence of tokens by a hash too wide to collide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Prefix(pub u128);
+
+impl Prefix {
+    pub fn then(self, token: Token) -> Self {
+        Self(xxh3_128_with_seed(&self.0.to_le_bytes(), token.into()))
+    }
+}
+
+/// What is known at the gap before a token.
+#[derive(Clone, Copy)]
+struct Gap {
+    prefix: Prefix,
+    offset: usize,
+    before: Class,
+}
+
+/// The prompt and the output kept so far. Positions count tokens from the start of the prompt.
+#[derive(Clone)]
+pub struct History {
+    vocabulary: Arc<Vocabulary>,
+    prompt: Arc<Prompt>,
+    tokens: Vec<Token>,
+    text: Vec<u8>,
+    /// One more than there are tokens.
+    gaps: Vec<Gap>,
+    occurrences: Occurrences,
+}
+
+impl History {
+    pub(crate) fn new(vocabulary: Arc<Vocabulary>, prompt: Arc<Prompt>) -> Self {
+        let gaps = vec![Gap { prefix: Prefix::default(), offset: 0, before: Class::Separator }];
+        let (tokens, text, occurrences) = Default::default();
+        let mut history = Self { vocabulary, prompt: prompt.clone(), tokens, text, gaps, occurrences };
+        prompt.tokens.iter().for_each(|&token| history.push(token));
+        history
+    }
+
+    pub(crate) fn push(&mut self, token: Token) {
+        if !self.vocabulary.is_end(token) {
+            self.text.extend(self.vocabulary.bytes(token));
+        }
+        let before =
+            if self.vocabulary.is_special(token) { Class::Separator } else { Class::at_end(&self.text) };
+        self.gaps.push(Gap { prefix: self.key().then(token), offset: self.text.len(), before });
+        self.tokens.push(token);
+        self.occurrences.push(token);
+    }
+
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.text.truncate(self.offset(len));
+        self.tokens.truncate(len);
+        self.gaps.truncate(len + 1);
+        self.occurrences.truncate(len);
+    }
+
+    /// Names the first `len` tokens.
+    pub(crate) fn prefix(&self, len: usize) -> Prefix {
+        self.gaps[len].prefix
+    }
+
+    /// Names the whole history.
+    pub(crate) fn key(&self) -> Prefix {
+        self.prefix(self.len())
+    }
+
+    pub(crate) fn prompt(&self) -> &Prompt {
+        &self.prompt
+    }
+
+    pub fn vocabulary(&self) -> &Vocabulary {
+        &self.vocabulary
+    }
+
+    #[expect(clippy::len_without_is_empty, reason = "a prompt has at least one token")]
+    pub fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    pub fn prompt_len(&self) -> usize {
+        self.prompt.tokens.len()
+    }
+
+    pub fn tokens(&self) -> &[Token] {
+        &self.tokens
+    }
+
+    pub fn output(&self) -> &[Token] {
+        &self.tokens[self.prompt_len()..]
+    }
+
+    /// The bytes of all the tokens, end-of-sequence aside. The last character may be unfinished.
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub fn text_of(&self, positions: Range<usize>) -> &[u8] {
+        &self.text[self.offset(positions.start)..self.offset(positions.end)]
+    }
+
+    /// Where in the text the token at `position` begins.
+    pub fn offset(&self, position: usize) -> usize {
+        self.gaps[position].offset
+    }
+
+    /// The position of the token that holds the text's byte at `offset`.
+    pub fn position(&self, offset: usize) -> usize {
+        self.gaps.partition_point(|gap| gap.offset <= offset) - 1
+    }
+
+    /// Whether the token at `position` came from a chat template rather than from a message.
+    pub fn is_template(&self, position: usize) -> bool {
+        self.prompt.is_template(position)
+    }
+
+    /// Whether the token at `position` starts at a word boundary.
+    pub fn is_boundary(&self, position: usize) -> bool {
+        is_boundary(self.gaps[position].before, self.vocabulary.first_class(self.tokens[position]))
+    }
+
+    /// Whether `token`, if it came next, would start inside a word.
+    pub fn is_mid_word(&self, token: Token) -> bool {
+        !is_boundary(self.gaps[self.len()].before, self.vocabulary.first_class(token))
+    }
+
+    /// `scale` if `token` would start inside a word, or else 1.
+    pub fn scale_if_mid_word(&self, token: Token, scale: f32) -> f32 {
+        if scale != 1.0 && self.is_mid_word(token) { scale } else { 1.0 }
+    }
+
+    /// Where the window of the newest `last_n` tokens starts. A negative `last_n` is everything.
+    pub fn window_start(&self, last_n: i64) -> usize {
+        usize::try_from(last_n).map_or(0, |last_n| self.len().saturating_sub(last_n))
+    }
+
+    /// Each token at these positions, with its count there.
+    pub fn counts(&self, positions: Range<usize>) -> Vec<(Token, u32)> {
+        if positions.end == self.len() {
+            return self.occurrences.counts(positions.start);
+        }
+        let mut tokens = self.tokens[positions].to_vec();
+        tokens.sort_unstable();
+        tokens.chunk_by(Token::eq).map(|run| (run[0], run.len() as u32)).collect()
+    }
+
+    /// The positions that hold `token`, newest first.
+    pub fn positions(&self, token: Token) -> impl Iterator<Item = usize> {
+        self.occurrences.positions(token)
+    }
+
+    /// Every earlier occurrence in `window` of the window's tail, newest first, at its full length.
+    pub fn tail_matches(&self, window: Range<usize>) -> Vec<TailMatch> {
+        self.occurrences.tail_matches(&self.tokens, window)
+    }
+}

@@ -1,0 +1,60 @@
+//! The part of unloop that knows no particular model, strategy or file.
+//!
+//! A [`Scheduler`] batches [`Job`]s through a [`Model`]. Each job has a controller, which shapes the
+//! model's logits with a [`Chain`] of [`Strategy`]s, draws a token, and rewinds when one of them
+//! reports a [`Match`].
+
+mod any_model;
+mod beam;
+pub mod bias;
+mod branch;
+mod cache;
+mod candidates;
+mod chain;
+mod controller;
+mod cut;
+mod decoder;
+mod dice;
+mod distribution;
+mod error;
+mod explain;
+mod generation;
+mod history;
+mod job;
+mod ledger;
+mod model;
+mod occurrences;
+mod path;
+mod prompt;
+mod repair;
+mod rewinding;
+mod scan;
+mod scheduler;
+mod strategy;
+mod table;
+pub mod testkit;
+mod text;
+mod vocabulary;
+pub mod words;
+
+pub use any_model::AnyModel;
+pub use cache::Cache;
+pub use candidates::{Candidates, Edit};
+pub use chain::{Chain, Link};
+pub use decoder::Progress;
+pub use distribution::Distribution;
+pub use error::{Error, Result, suggest};
+pub use explain::{Explanation, Stage, explain};
+pub use generation::{Drawn, Finish, Generation, Rewind};
+pub use history::History;
+pub use job::{Job, Limits};
+pub use model::{Capacity, Extend, Extended, Logits, Model, Precision, Provenance, read_logits};
+pub use occurrences::TailMatch;
+pub use path::{Path, Scope};
+pub use prompt::{Message, Prompt};
+pub use rewinding::{Cut, Repair, Rewinding};
+pub use scheduler::{Batching, Finished, Scheduler, generate};
+pub use strategy::{Draw, Match, Role, Step, Strategy};
+pub use table::TableModel;
+pub use text::{complete_text, decode_text};
+pub use vocabulary::{Piece, Token, Tokenizer, Vocabulary};

@@ -1,0 +1,85 @@
+use std::fmt::Debug;
+use std::ops::Range;
+
+use crate::{Candidates, Distribution, Path, Rewinding, Token};
+
+/// One link of a decoding chain. It may shape the next token, watch the text, or both.
+///
+/// A strategy never undoes anything. Whatever changes with the text goes in `State`; the controller
+/// keeps one for each position, and drops the later ones when it rewinds.
+pub trait Strategy: Send + Sync + 'static {
+    /// Cloned at every token, so keep it small. Often `()`.
+    type State: Clone + Debug + Default + PartialEq + Send + Sync;
+
+    fn role(&self) -> Role<'_> {
+        Role::Shapes
+    }
+
+    /// The state at the end of the prompt.
+    fn start(&self, _path: &Path) -> Self::State {
+        Self::State::default()
+    }
+
+    /// Shapes the candidates for the next token.
+    fn adjust(&self, _state: &Self::State, _path: &Path, _next: &mut Candidates) {}
+
+    /// Hears the token just drawn, which `path` already ends with. A detector may report bad text.
+    fn accept(&self, _state: &mut Self::State, _path: &Path, _step: &Step) -> Option<Match> {
+        None
+    }
+}
+
+/// What a strategy does in its chain.
+#[derive(Clone, Copy, Debug)]
+pub enum Role<'a> {
+    /// A penalty or a filter.
+    Shapes,
+    /// It reports matches, which the controller answers by these settings.
+    Detects(&'a Rewinding),
+    /// It says how the token is taken, so nothing can shape the candidates after it.
+    Draws(Draw),
+}
+
+/// How a token is taken from what the chain leaves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Draw {
+    Sample,
+    Best,
+    Beams { width: usize, length_penalty: f32 },
+}
+
+/// The draw just made.
+pub struct Step<'a> {
+    pub token: Token,
+    /// What the model predicted.
+    pub model: &'a Distribution<'a>,
+    /// What the chain left to draw from.
+    pub chain: &'a Distribution<'a>,
+}
+
+/// A span of bad text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Match {
+    /// Its positions in the history.
+    pub span: Range<usize>,
+    /// How many of its tokens must lie outside `allow`ed texts for it to count.
+    pub min_len: usize,
+    /// Whether the text must stop rather than keep the match, when rewinding cannot go on.
+    pub forbidden: bool,
+}
+
+impl Match {
+    /// Text that is better rewritten, but can stay once the visits or the draws run out.
+    pub fn unwanted(span: Range<usize>) -> Self {
+        Self { span, min_len: 1, forbidden: false }
+    }
+
+    /// Text that must not appear.
+    pub fn forbidden(span: Range<usize>) -> Self {
+        Self { forbidden: true, ..Self::unwanted(span) }
+    }
+
+    pub fn with_min_len(self, min_len: usize) -> Self {
+        Self { min_len, ..self }
+    }
+}

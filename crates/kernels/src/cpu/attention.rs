@@ -1,0 +1,271 @@
+//! The KV pool, and attention straight over its pages: one kernel for prefill and decode.
+
+use std::io;
+
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use rayon::prelude::*;
+
+use super::memory::{Block, Shared};
+use super::rowwise::exp;
+use super::tile::{self, Ahead, F32, LANES, MOST_ROWS, with_rows};
+use crate::{Heads, PAGE_TOKENS, PageId, Pass, Sequence};
+
+const PAGE_VECTORS: usize = PAGE_TOKENS / LANES;
+const SLAB_BYTES: usize = 32 << 20;
+
+/// A page holds a cell for each layer and key head. A cell holds its keys as `[dim][token]` and then
+/// its values as `[token][dim]`, so that each is a panel for a tile.
+pub struct Pool {
+    pub(super) heads: Heads,
+    layers: usize,
+    slabs: Vec<Block>,
+}
+
+impl Pool {
+    pub(super) fn new(layers: usize, heads: Heads) -> Self {
+        Self { heads, layers, slabs: Vec::new() }
+    }
+
+    fn page_len(&self) -> usize {
+        self.layers * self.heads.keys * cell_len(self.heads)
+    }
+
+    pub(super) fn page_bytes(&self) -> usize {
+        self.page_len() * size_of::<f32>()
+    }
+
+    fn pages_per_slab(&self) -> usize {
+        SLAB_BYTES.div_ceil(self.page_bytes())
+    }
+
+    pub(super) fn reserve(&mut self, pages: usize) -> io::Result<()> {
+        while self.slabs.len() * self.pages_per_slab() < pages {
+            self.slabs.push(Block::zeroed(self.pages_per_slab() * self.page_bytes())?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn copy_page(&mut self, from: PageId, to: PageId) {
+        let (len, per_slab) = (self.page_len(), self.pages_per_slab());
+        let [(source, from), (target, to)] =
+            [from, to].map(|id| (id as usize / per_slab, id as usize % per_slab * len));
+        match self.slabs.get_disjoint_mut([source, target]) {
+            Ok([source, target]) => {
+                target.view_mut::<f32>()[to..][..len].copy_from_slice(&source.view()[from..][..len])
+            }
+            Err(_) => self.slabs[source].view_mut::<f32>().copy_within(from..from + len, to),
+        }
+    }
+
+    pub(super) fn attend(&mut self, level: Level, qkv: &[f32], layer: usize, pass: &Pass) -> Vec<f32> {
+        let heads = self.heads;
+        assert!(layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
+        let mut output = vec![0.0; pass.rows() * heads.queries * heads.dim];
+        let work = Work {
+            heads,
+            layer,
+            qkv,
+            page_len: self.page_len(),
+            pages_per_slab: self.pages_per_slab(),
+            slabs: self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect(),
+            output: Shared::new(&mut output),
+        };
+        (0..pass.sequences().len() * heads.keys).into_par_iter().for_each_init(Vec::new, |scores, index| {
+            let (first_row, sequence) = &pass.sequences()[index / heads.keys];
+            let head = Head { work: &work, sequence, first_row: *first_row, index: index % heads.keys };
+            head.store();
+            let attend =
+                |scores: &mut Vec<_>, tile| dispatch!(level, simd => head.attend(simd, tile, scores));
+            match head.queries().div_ceil(MOST_ROWS) {
+                1 => attend(scores, 0),
+                tiles => (0..tiles).into_par_iter().for_each_init(Vec::new, attend),
+            }
+        });
+        output
+    }
+}
+
+fn value_vectors(heads: Heads) -> usize {
+    heads.dim.div_ceil(LANES)
+}
+
+fn cell_len(heads: Heads) -> usize {
+    PAGE_TOKENS * (heads.dim + value_vectors(heads) * LANES)
+}
+
+struct Work<'a> {
+    heads: Heads,
+    layer: usize,
+    qkv: &'a [f32],
+    page_len: usize,
+    pages_per_slab: usize,
+    slabs: Vec<Shared<'a, f32>>,
+    output: Shared<'a, f32>,
+}
+
+/// One key head of one sequence. Its queries are those of its group of query heads, token by token.
+struct Head<'a> {
+    work: &'a Work<'a>,
+    sequence: &'a Sequence,
+    first_row: usize,
+    index: usize,
+}
+
+type Panel = [[f32; LANES]];
+
+impl Head<'_> {
+    fn group(&self) -> usize {
+        self.work.heads.queries / self.work.heads.keys
+    }
+
+    fn queries(&self) -> usize {
+        self.sequence.new * self.group()
+    }
+
+    /// The slab and the offset of this head's cell in the sequence's `page`th page.
+    #[inline(always)]
+    fn locate(&self, page: usize) -> (&Shared<'_, f32>, usize) {
+        let Work { heads, layer, page_len, pages_per_slab, ref slabs, .. } = *self.work;
+        let id = self.sequence.pages[page] as usize;
+        (
+            &slabs[id / pages_per_slab],
+            id % pages_per_slab * page_len + (layer * heads.keys + self.index) * cell_len(heads),
+        )
+    }
+
+    /// The keys and the values in the sequence's `page`th page.
+    #[inline(always)]
+    fn cell(&self, page: usize) -> (&Panel, &Panel) {
+        let (slab, start) = self.locate(page);
+        // SAFETY: `Pass` lets no other sequence write to our pages, and our own `store` has finished.
+        let cell = unsafe { slab.view(start, cell_len(self.work.heads)) };
+        cell.as_chunks().0.split_at(self.work.heads.dim * PAGE_VECTORS)
+    }
+
+    fn store(&self) {
+        let heads = self.work.heads;
+        for token in 0..self.sequence.new {
+            let row = &self.work.qkv[(self.first_row + token) * heads.qkv_width()..];
+            let [key, value] = [0, heads.keys]
+                .map(|skip| &row[(heads.queries + skip + self.index) * heads.dim..][..heads.dim]);
+            let position = self.sequence.past + token;
+            let ((slab, start), slot) = (self.locate(position / PAGE_TOKENS), position % PAGE_TOKENS);
+            // SAFETY: `Pass` makes this page ours alone, and each head has its own cell in it.
+            let (keys, values) =
+                unsafe { slab.part(start, cell_len(heads)) }.split_at_mut(heads.dim * PAGE_TOKENS);
+            keys.as_chunks_mut::<PAGE_TOKENS>()
+                .0
+                .iter_mut()
+                .zip(key)
+                .for_each(|(tokens, &part)| tokens[slot] = part);
+            values[slot * value_vectors(heads) * LANES..][..heads.dim].copy_from_slice(value);
+        }
+    }
+
+    #[inline(always)]
+    fn attend<S: Simd>(&self, simd: S, tile: usize, scores: &mut Vec<[f32; LANES]>) {
+        let queries = tile::rows_of(tile, self.queries());
+        match S::f32s::LEN {
+            LANES => {
+                with_rows!(queries.len(), R => self.attend_tile::<S, R, 2, 4>(simd, queries.start, scores))
+            }
+            _ => with_rows!(queries.len(), R => self.attend_tile::<S, R, 1, 1>(simd, queries.start, scores)),
+        }
+    }
+
+    /// `R` queries from `first` on, with tiles `K` vectors wide for keys and `V` for values.
+    #[inline(always)]
+    fn attend_tile<S: Simd, const R: usize, const K: usize, const V: usize>(
+        &self,
+        simd: S,
+        first: usize,
+        scores: &mut Vec<[f32; LANES]>,
+    ) {
+        let heads = self.work.heads;
+        // For each query: its row of the pass, its head, and how many tokens it sees.
+        let places: [_; R] = std::array::from_fn(|r| {
+            let (token, member) = ((first + r) / self.group(), (first + r) % self.group());
+            (self.first_row + token, self.index * self.group() + member, self.sequence.past + token + 1)
+        });
+        let queries = places
+            .map(|(row, head, _)| &self.work.qkv[row * heads.qkv_width() + head * heads.dim..][..heads.dim]);
+        let len = places[R - 1].2;
+        let stride = len.div_ceil(PAGE_TOKENS) * PAGE_VECTORS;
+        scores.resize(scores.len().max(R * stride), [0.0; LANES]);
+
+        for vector in (0..stride).step_by(K) {
+            let (keys, values) = self.cell(vector / PAGE_VECTORS);
+            let ahead = Ahead { start: values.as_ptr().cast(), step: size_of_val(values) / heads.dim };
+            let mut sums = [[f32x16::splat(simd, 0.0); K]; R];
+            tile::accumulate(F32, &mut sums, queries, &keys[vector % PAGE_VECTORS..], PAGE_VECTORS, ahead);
+            for (r, sums) in sums.iter().enumerate() {
+                (0..K).for_each(|k| sums[k].store_array(&mut scores[r * stride + vector + k]));
+            }
+        }
+
+        let mut scales = [0.0; R];
+        for (r, row) in scores.chunks_mut(stride).take(R).enumerate() {
+            scales[r] = softmax(simd, row, places[r].2, (heads.dim as f32).sqrt().recip()).recip();
+        }
+
+        let weights: [&[f32]; R] = std::array::from_fn(|r| &scores[r * stride..].as_flattened()[..len]);
+        let outputs = places.map(|(row, head, _)| (row * heads.queries + head) * heads.dim);
+        let wide = value_vectors(heads) / V * V;
+        for vector in (0..wide).step_by(V) {
+            self.mix_values::<S, R, V>(simd, weights, scales, outputs, vector);
+        }
+        for vector in wide..value_vectors(heads) {
+            self.mix_values::<S, R, 1>(simd, weights, scales, outputs, vector);
+        }
+    }
+
+    /// Writes `V` vectors of each query's output, from `vector` on.
+    #[inline(always)]
+    fn mix_values<S: Simd, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        weights: [&[f32]; R],
+        scales: [f32; R],
+        outputs: [usize; R],
+        vector: usize,
+    ) {
+        let (heads, len) = (self.work.heads, weights[0].len());
+        let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
+        for start in (0..len).step_by(PAGE_TOKENS) {
+            let (_, values) = self.cell(start / PAGE_TOKENS);
+            // The next head's keys lie just after these values.
+            let ahead =
+                Ahead { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / PAGE_TOKENS };
+            let weights = weights.map(|row| &row[start..len.min(start + PAGE_TOKENS)]);
+            tile::accumulate(F32, &mut sums, weights, &values[vector..], value_vectors(heads), ahead);
+        }
+        let columns = (heads.dim - vector * LANES).min(V * LANES);
+        for r in 0..R {
+            let mut scaled = [[0.0; LANES]; V];
+            (0..V).for_each(|v| (sums[r][v] * scales[r]).store_array(&mut scaled[v]));
+            // SAFETY: only this tile has this query.
+            unsafe { self.work.output.part(outputs[r] + vector * LANES, columns) }
+                .copy_from_slice(&scaled.as_flattened()[..columns]);
+        }
+    }
+}
+
+/// Turns the first `len` scores into weights and zeroes the rest. Returns the weights' sum.
+#[inline(always)]
+fn softmax<S: Simd>(simd: S, scores: &mut [[f32; LANES]], len: usize, scale: f32) -> f32 {
+    // Weights this small change no sum, and as subnormal products they would be slow.
+    const NEGLIGIBLE: f32 = -60.0;
+    scores.as_flattened_mut()[len..].fill(f32::NEG_INFINITY);
+    let mut max = f32x16::splat(simd, f32::NEG_INFINITY);
+    for vector in scores.iter() {
+        max = max.max(f32x16::load_array_ref(simd, vector));
+    }
+    let (max, mut sum) = (max.reduce_max(), f32x16::splat(simd, 0.0));
+    for vector in scores {
+        let x = (f32x16::load_array_ref(simd, vector) - max) * scale;
+        let weights = x.simd_lt(NEGLIGIBLE).select(f32x16::splat(simd, 0.0), exp(x));
+        sum += weights;
+        weights.store_array(vector);
+    }
+    sum.reduce_sum()
+}

@@ -1,0 +1,132 @@
+//! The fast path. Each kernel is written once over portable SIMD, and chosen at run time.
+//!
+//! Every sum runs in one order, on one thread, whatever the number of rows. That is what makes
+//! results independent of the batch.
+
+mod attention;
+mod linear;
+mod memory;
+mod packed;
+mod rowwise;
+mod tile;
+
+use burn::tensor::{Tensor, TensorData, TensorPrimitive};
+use burn_flex::{Flex, FlexTensor};
+use fearless_simd::Level;
+
+use self::attention::Pool;
+use self::packed::Packed;
+use crate::{Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    level: Level,
+    /// Whether linear layers with bf16 weights round their inputs to bf16 too, for the dot instruction.
+    bf16_dot: bool,
+}
+
+impl Cpu {
+    /// The best that this CPU has. Unless `bf16` allows otherwise, all arithmetic is f32.
+    pub fn new(bf16: bool) -> Self {
+        let level = Level::new();
+        Self { level, bf16_dot: bf16 && tile::Bf16Dot::detect(level).is_some() }
+    }
+
+    /// As on a CPU that has nothing beyond AVX2, if this one has that.
+    pub fn avx2() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        return Level::new().as_avx2().map(|avx2| Self { level: Level::Avx2(avx2), bf16_dot: false });
+        #[cfg(not(target_arch = "x86_64"))]
+        None
+    }
+}
+
+/// A tensor's values, row after row.
+struct Values(FlexTensor);
+
+impl Values {
+    fn of<const D: usize>(tensor: Tensor<Flex, D>) -> Self {
+        let tensor = tensor.into_primitive().tensor();
+        Self(if tensor.as_slice::<f32>().is_some() { tensor } else { tensor.to_contiguous() })
+    }
+}
+
+impl std::ops::Deref for Values {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.0.as_slice().expect("the tensor was made contiguous")
+    }
+}
+
+fn rows(values: Vec<f32>, width: usize) -> Rows<Cpu> {
+    let shape = [values.len() / width, width];
+    Tensor::from_primitive(TensorPrimitive::Float(FlexTensor::from_data(TensorData::new(values, shape))))
+}
+
+impl Kernels for Cpu {
+    type Backend = Flex;
+    type Matrix = Packed;
+    type Pool = Pool;
+
+    fn name(&self) -> String {
+        let level: String = format!("{:?}", self.level).chars().take_while(|&c| c != '(').collect();
+        format!("cpu {}{}", level.to_lowercase(), if self.bf16_dot { " bf16-dot" } else { "" })
+    }
+
+    fn matrix(&self, parts: &[Stored]) -> Packed {
+        Packed::new(parts, tile::widest(self.level))
+    }
+
+    fn embed(&self, table: &Packed, ids: &[u32]) -> Rows<Self> {
+        rows(ids.iter().flat_map(|&id| table.weights_of(id as usize)).collect(), table.inputs)
+    }
+
+    fn linear(&self, x: Rows<Self>, weight: &Packed, bias: Option<&Vector<Self>>) -> Rows<Self> {
+        assert_eq!(x.dims()[1], weight.inputs);
+        let bias = bias.cloned().map(Values::of);
+        rows(linear::linear(*self, &Values::of(x), weight, bias.as_deref()), weight.outputs)
+    }
+
+    fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {
+        let (weight, bias) = (Values::of(norm.weight.clone()), norm.bias.clone().map(Values::of));
+        rows(rowwise::norm(self.level, &Values::of(x), &weight, bias.as_deref(), norm.epsilon), weight.len())
+    }
+
+    fn gelu(&self, x: Rows<Self>) -> Rows<Self> {
+        let [_, width] = x.dims();
+        rows(rowwise::gelu(self.level, &Values::of(x), width), width)
+    }
+
+    fn swiglu(&self, x: Rows<Self>) -> Rows<Self> {
+        let width = x.dims()[1] / 2;
+        rows(rowwise::swiglu(self.level, &Values::of(x), width), width)
+    }
+
+    fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
+        rows(
+            rowwise::rotate(self.level, &Values::of(qkv), heads, &Values::of(angles.clone())),
+            heads.qkv_width(),
+        )
+    }
+
+    fn pool(&self, layers: usize, heads: Heads) -> Pool {
+        Pool::new(layers, heads)
+    }
+
+    fn page_bytes(&self, pool: &Pool) -> usize {
+        pool.page_bytes()
+    }
+
+    fn reserve(&self, pool: &mut Pool, count: usize) -> std::io::Result<()> {
+        pool.reserve(count)
+    }
+
+    fn copy_page(&self, pool: &mut Pool, from: PageId, to: PageId) {
+        pool.copy_page(from, to);
+    }
+
+    fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, layer: usize, pass: &Pass) -> Rows<Self> {
+        rows(pool.attend(self.level, &Values::of(qkv), layer, pass), pool.heads.queries * pool.heads.dim)
+    }
+}

@@ -1,0 +1,115 @@
+//! Operations that take each row on its own.
+
+use std::f32::consts::{FRAC_2_PI, LOG2_E};
+
+use fearless_simd::{Level, dispatch, f32x16, prelude::*, u32x16};
+use rayon::prelude::*;
+
+use super::tile::LANES;
+use crate::Heads;
+
+/// Fewer values than this are not worth handing to another thread.
+const LEAST_SHARE: usize = 8192;
+
+/// Has `fill` write each row of the output, given its index and the input's row.
+fn by_row(x: &[f32], widths: [usize; 2], fill: impl Fn(usize, &[f32], &mut [f32]) + Sync) -> Vec<f32> {
+    let mut output = vec![0.0; x.len() / widths[0] * widths[1]];
+    let rows = x
+        .par_chunks(widths[0])
+        .zip(output.par_chunks_mut(widths[1]))
+        .with_min_len(LEAST_SHARE.div_ceil(widths[0]));
+    rows.enumerate().for_each(|(index, (row, output))| fill(index, row, output));
+    output
+}
+
+/// A vector of the values from `at` on, padded with `filler`.
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], at: usize, filler: f32) -> f32x16<S> {
+    match values[at..].first_chunk() {
+        Some(whole) => f32x16::load_array_ref(simd, whole),
+        None => f32x16::from_fn(simd, |lane| values.get(at + lane).copied().unwrap_or(filler)),
+    }
+}
+
+#[inline(always)]
+fn store<S: Simd>(vector: f32x16<S>, values: &mut [f32], at: usize) {
+    match values[at..].first_chunk_mut() {
+        Some(whole) => vector.store_array(whole),
+        None => values[at..].iter_mut().zip(vector.to_array()).for_each(|(value, lane)| *value = lane),
+    }
+}
+
+/// e^x to within rounding. It saturates near the ends of f32's normal range.
+#[inline(always)]
+pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    // ln 2 in two parts, the first with few enough bits that its multiples are exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    let x = x.clamp(-87.0, 87.0);
+    let power = (x * LOG2_E).round_ties_even();
+    let rest = power.mul_add(-LN_2[1], power.mul_add(-LN_2[0], x));
+    let mut series = f32x16::splat(x.simd, 1.0 / 5040.0);
+    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        series = series.mul_add(rest, 1.0 / factorial);
+    }
+    series * f32x16::from_bits((power + 127.0).to_int::<u32x16<S>>() << 23)
+}
+
+pub fn norm(level: Level, x: &[f32], weight: &[f32], bias: Option<&[f32]>, epsilon: f32) -> Vec<f32> {
+    let width = weight.len();
+    by_row(x, [width; 2], |_, row, output| {
+        dispatch!(level, simd => {
+            let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
+            for at in (0..width).step_by(LANES) {
+                sum += load(simd, row, at, 0.0);
+            }
+            let mean = if bias.is_some() { sum.reduce_sum() / width as f32 } else { 0.0 };
+            for at in (0..width).step_by(LANES) {
+                let centred = load(simd, row, at, mean) - mean;
+                squares = centred.mul_add(centred, squares);
+            }
+            let scale = (squares.reduce_sum() / width as f32 + epsilon).sqrt().recip();
+            for ((output, value), weight) in output.iter_mut().zip(row).zip(weight) {
+                *output = (value - mean) * scale * weight;
+            }
+            for (output, bias) in output.iter_mut().zip(bias.unwrap_or(&[])) {
+                *output += bias;
+            }
+        })
+    })
+}
+
+pub fn gelu(level: Level, x: &[f32], width: usize) -> Vec<f32> {
+    by_row(x, [width; 2], |_, row, output| {
+        dispatch!(level, simd => for at in (0..width).step_by(LANES) {
+            // (1 + tanh y) / 2 is the sigmoid of 2y.
+            let x = load(simd, row, at, 0.0);
+            let y = (x * x).mul_add(0.044715, 1.0) * x * FRAC_2_PI.sqrt();
+            store(x / (exp(y * -2.0) + 1.0), output, at);
+        })
+    })
+}
+
+pub fn swiglu(level: Level, x: &[f32], width: usize) -> Vec<f32> {
+    by_row(x, [2 * width, width], |_, row, output| {
+        dispatch!(level, simd => for at in (0..width).step_by(LANES) {
+            let (gate, up) = (load(simd, &row[..width], at, 0.0), load(simd, &row[width..], at, 0.0));
+            store(gate / (exp(-gate) + 1.0) * up, output, at);
+        })
+    })
+}
+
+pub fn rotate(level: Level, qkv: &[f32], heads: Heads, angles: &[f32]) -> Vec<f32> {
+    by_row(qkv, [heads.qkv_width(); 2], |index, row, output| {
+        let (cos, sin) = angles[index * heads.dim..][..heads.dim].split_at(heads.dim / 2);
+        output.copy_from_slice(row);
+        dispatch!(level, simd => for head in output.chunks_mut(heads.dim).take(heads.queries + heads.keys) {
+            let (xs, ys) = head.split_at_mut(heads.dim / 2);
+            for at in (0..xs.len()).step_by(LANES) {
+                let (x, y) = (load(simd, xs, at, 0.0), load(simd, ys, at, 0.0));
+                let (cos, sin) = (load(simd, cos, at, 0.0), load(simd, sin, at, 0.0));
+                store(x * cos - y * sin, xs, at);
+                store(y * cos + x * sin, ys, at);
+            }
+        })
+    })
+}

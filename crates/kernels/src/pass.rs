@@ -1,0 +1,82 @@
+use std::collections::HashSet;
+
+pub const PAGE_TOKENS: usize = 32;
+
+pub type PageId = u32;
+
+/// An attention layer's shape. A row of `qkv` holds the queries, then the keys, then the values.
+#[derive(Clone, Copy, Debug)]
+pub struct Heads {
+    pub queries: usize,
+    /// Each key head serves an equal group of query heads.
+    pub keys: usize,
+    pub dim: usize,
+}
+
+impl Heads {
+    pub fn qkv_width(self) -> usize {
+        (self.queries + 2 * self.keys) * self.dim
+    }
+}
+
+/// One text's share of a pass.
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    /// The pages that hold its tokens, the new ones included.
+    pub pages: Vec<PageId>,
+    /// How many tokens are there already.
+    pub past: usize,
+    /// How many this pass adds.
+    pub new: usize,
+}
+
+/// The texts that a pass extends. Their rows follow each other in this order.
+pub struct Pass {
+    sequences: Vec<(usize, Sequence)>,
+    rows: usize,
+    pages_needed: usize,
+}
+
+impl Pass {
+    /// Panics if a page that one sequence writes to is also another's: the kernels rely on it.
+    pub fn new(sequences: Vec<Sequence>) -> Self {
+        let mut written = HashSet::new();
+        for Sequence { pages, past, new } in &sequences {
+            assert_eq!(pages.len(), (past + new).div_ceil(PAGE_TOKENS));
+            assert!(
+                pages[past / PAGE_TOKENS..].iter().all(|page| written.insert(page)),
+                "a page has two writers"
+            );
+        }
+        let mut read = sequences.iter().flat_map(|sequence| &sequence.pages[..sequence.past / PAGE_TOKENS]);
+        assert!(!read.any(|page| written.contains(page)), "a full page is being written");
+
+        let pages_needed =
+            sequences.iter().flat_map(|sequence| &sequence.pages).max().map_or(0, |&id| id as usize + 1);
+        let mut rows = 0;
+        let place = |sequence: Sequence| {
+            rows += sequence.new;
+            (rows - sequence.new, sequence)
+        };
+        Self { sequences: sequences.into_iter().map(place).collect(), rows, pages_needed }
+    }
+
+    /// Each sequence, after the index of its first row.
+    pub fn sequences(&self) -> &[(usize, Sequence)] {
+        &self.sequences
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// One more than the greatest page id.
+    pub fn pages_needed(&self) -> usize {
+        self.pages_needed
+    }
+
+    /// Each row's position in its text.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.sequences.iter().flat_map(|(_, sequence)| sequence.past..sequence.past + sequence.new)
+    }
+}

@@ -1,0 +1,69 @@
+//! Weights as a checkpoint holds them.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use half::{bf16, f16};
+use memmap2::Mmap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Element {
+    F32,
+    F16,
+    Bf16,
+}
+
+impl Element {
+    /// The value at `index` of little-endian `bytes`.
+    #[inline(always)]
+    pub fn read(self, bytes: &[u8], index: usize) -> f32 {
+        match self {
+            Self::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]),
+            Self::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f32_const(),
+            Self::Bf16 => {
+                f32::from_bits(u32::from(bf16::from_le_bytes(bytes.as_chunks().0[index]).to_bits()) << 16)
+            }
+        }
+    }
+}
+
+/// A linear layer's weights, not yet packed.
+#[derive(Clone, Copy)]
+pub struct Stored<'a> {
+    pub bytes: &'a [u8],
+    pub element: Element,
+    pub outputs: usize,
+    pub inputs: usize,
+    /// Whether a stored row belongs to an input, as in GPT-2, rather than to an output.
+    pub transposed: bool,
+}
+
+impl Stored<'_> {
+    #[inline(always)]
+    pub(crate) fn index(&self, output: usize, input: usize) -> usize {
+        if self.transposed { input * self.outputs + output } else { output * self.inputs + input }
+    }
+}
+
+/// A file, read through the page cache without a copy.
+pub struct MappedFile(Mmap);
+
+impl MappedFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        // SAFETY: the map is only read, and only while loading. Like every loader that maps its
+        // weights, we rely on nobody cutting the file short meanwhile.
+        unsafe { Mmap::map(&File::open(path)?) }.map(Self)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Stops what has been read so far from counting towards the process's memory.
+    pub fn release(&self) {
+        #[cfg(unix)]
+        // SAFETY: the map is shared and read-only, so a released page is read again from the file.
+        let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
+}

@@ -1,0 +1,74 @@
+use std::path::{Path, PathBuf};
+
+use hf_hub::RepoTypeModel;
+use serde::de::DeserializeOwned;
+use unloop_core::{Result, decode_text, failure, mistake, require};
+
+use crate::hub::Repository;
+
+/// A model's files as transformers saves them, in a folder or on the Hub.
+pub enum Checkpoint {
+    Folder(PathBuf),
+    Hub(Repository<RepoTypeModel>),
+}
+
+impl Checkpoint {
+    pub fn open(name: &str) -> Result<Self> {
+        if Path::new(name).is_dir() {
+            return Ok(Self::Folder(name.into()));
+        }
+        let is_word = |part: &str| {
+            part.starts_with(char::is_alphanumeric)
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let id = name.split_once('@').map_or(name, |(id, _)| id);
+        let could_be_on_hub =
+            id.splitn(2, '/').all(is_word) && !id.ends_with(".json") && !id.ends_with(".gguf");
+        require!(
+            could_be_on_hub,
+            "there is no such file or folder, and it is not a Hub name like openai-community/gpt2"
+        );
+
+        let mut hub = Repository::new(RepoTypeModel, name)?;
+        let config = hub.fetch("config.json")?;
+        let config = config.ok_or_else(|| {
+            mistake!("there is no such folder, and no model by this name on the Hub; check the spelling")
+        })?;
+        // The cache names a snapshot's folder for its commit. Every other file comes from the same one.
+        hub.revision = config.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into();
+        Ok(Self::Hub(hub))
+    }
+
+    /// The commit, for a model from the Hub.
+    pub fn revision(&self) -> Option<&str> {
+        if let Self::Hub(hub) = self { Some(&hub.revision) } else { None }
+    }
+
+    /// The file, if it is on this machine already.
+    pub fn local(&self, file: &str) -> Option<PathBuf> {
+        match self {
+            Self::Folder(folder) => Some(folder.join(file)).filter(|path| path.exists()),
+            Self::Hub(hub) => hub.cached(file),
+        }
+    }
+
+    pub fn optional(&self, file: &str) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Folder(_) => Ok(self.local(file)),
+            Self::Hub(hub) => hub.fetch(file),
+        }
+    }
+
+    pub fn file(&self, file: &str) -> Result<PathBuf> {
+        self.optional(file)?.ok_or_else(|| mistake!("it has no {file}"))
+    }
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
+    decode_text(&bytes).map_err(|error| error.within(path.display()))
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(|error| mistake!("{}: {error}", path.display()))
+}

@@ -1,0 +1,107 @@
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Map, Value};
+use tokenizers::{EncodeOptions, Override, pipeline};
+use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, require};
+
+use crate::chat::ChatTemplate;
+use crate::checkpoint::{Checkpoint, read_json};
+
+/// The checkpoint's tokens, padded to the `size` of its output layer.
+pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabulary> {
+    let path = checkpoint.file("tokenizer.json")?;
+    let tokenizer = tokenizers::from_file(&path).map_err(|error| mistake!("{}: {error}", path.display()))?;
+
+    // As in transformers, the generation settings overrule the model's.
+    let mut configs = vec![read_json::<Value>(&checkpoint.file("config.json")?)?];
+    configs.extend(checkpoint.optional("generation_config.json")?.map(|path| read_json(&path)).transpose()?);
+    let ids = |key: &str| -> Vec<Token> {
+        let value = configs.iter().map(|config| &config[key]).rfind(|value| !value.is_null());
+        let values = value
+            .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        values.iter().filter_map(|id| Token::try_from(id.as_u64()?).ok()).collect()
+    };
+    let (end_tokens, start_token) = (ids("eos_token_id"), ids("bos_token_id").first().copied());
+
+    let pieces = pieces(&tokenizer, size);
+    Vocabulary::new(
+        pieces,
+        end_tokens,
+        start_token,
+        HubTokenizer { tokenizer, size, checkpoint: checkpoint.clone(), chat: OnceLock::new() },
+    )
+}
+
+fn pieces(tokenizer: &tokenizers::Tokenizer, size: usize) -> Vec<Piece> {
+    let is_byte_level = matches!(tokenizer.get_model(), pipeline::Model::BPE(bpe) if bpe.is_byte_level());
+    let alphabet = byte_alphabet();
+    let spell = |name: String| match name
+        .strip_prefix("<0x")
+        .and_then(|hex| u8::from_str_radix(hex.strip_suffix('>')?, 16).ok())
+    {
+        _ if is_byte_level => {
+            name.chars().map(|c| alphabet.get(&c).copied()).collect::<Option<_>>().unwrap_or(name.into())
+        }
+        Some(byte) => vec![byte],
+        None => name.replace('▁', " ").into(),
+    };
+    let added: HashMap<_, _> = tokenizer.get_added_vocabulary().get_added_tokens_decoder().collect();
+    let piece = |id: Token| match (added.get(&id), tokenizer.id_to_token(id)) {
+        (Some(added), _) => Piece { bytes: added.content.clone().into(), special: added.special },
+        (None, Some(name)) => Piece { bytes: spell(name), special: false },
+        (None, None) => Piece { bytes: Vec::new(), special: true },
+    };
+    (0..size as Token).map(piece).collect()
+}
+
+/// Byte-level tokenizers write a printable byte as itself, and the others as characters from U+0100 on.
+fn byte_alphabet() -> HashMap<char, u8> {
+    let (printable, others): (Vec<u8>, Vec<u8>) =
+        (0..=255).partition(|byte| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..=0xff));
+    printable.into_iter().map(|byte| (char::from(byte), byte)).chain(('\u{100}'..).zip(others)).collect()
+}
+
+struct HubTokenizer {
+    tokenizer: tokenizers::Tokenizer,
+    size: usize,
+    checkpoint: Arc<Checkpoint>,
+    chat: OnceLock<Result<ChatTemplate>>,
+}
+
+impl HubTokenizer {
+    fn tokens(&self, text: &str, add_special_tokens: bool) -> Result<Vec<Token>> {
+        // Some tokenizer files ask for truncation or padding, which would change a prompt unseen.
+        let mut options = EncodeOptions::default();
+        (options.add_special_tokens, options.truncation, options.padding) = (add_special_tokens, Override::Off, Override::Off);
+        let encoded = self
+            .tokenizer
+            .encode(text, &options)
+            .wait()
+            .map_err(|error| failure!("cannot tokenise: {error}"))?;
+        let tokens = encoded[0].ids().to_vec();
+        require!(
+            tokens.iter().all(|&token| (token as usize) < self.size),
+            "the text has a token that the model lacks"
+        );
+        Ok(tokens)
+    }
+}
+
+impl Tokenizer for HubTokenizer {
+    fn encode(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokens(text, false)
+    }
+
+    fn encode_prompt(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokens(text, true)
+    }
+
+    fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
+        self.chat
+            .get_or_init(|| ChatTemplate::read(&self.checkpoint))
+            .as_ref()
+            .map_err(Clone::clone)?
+            .render(messages, arguments)
+    }
+}

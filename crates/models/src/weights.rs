@@ -1,0 +1,159 @@
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use burn::tensor::{Tensor, TensorData};
+use safetensors::{Dtype, SafeTensors};
+use serde::Deserialize;
+use unloop_core::{Result, failure, mistake, require};
+use unloop_kernels::{Element, Kernels, MappedFile, Norm, Rows, Stored, Vector};
+
+use crate::checkpoint::{Checkpoint, read_json};
+
+const SINGLE: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+
+/// The checkpoint's weight files: one, or the shards that its index names.
+pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    if let Some(single) = checkpoint.local(SINGLE) {
+        return Ok(vec![single]);
+    }
+    if checkpoint.local(INDEX).is_none()
+        && let Some(single) = checkpoint.optional(SINGLE)?
+    {
+        return Ok(vec![single]);
+    }
+    let index =
+        checkpoint.optional(INDEX)?.ok_or_else(|| mistake!("it has no weights: {SINGLE} is missing"))?;
+    let shards: BTreeSet<String> = read_json::<Index>(&index)?.weight_map.into_values().collect();
+    shards.iter().map(|shard| checkpoint.file(shard)).collect()
+}
+
+struct Location {
+    file: usize,
+    bytes: Range<usize>,
+    dtype: Dtype,
+    shape: Vec<usize>,
+}
+
+/// A checkpoint's tensors, handed out in the form that the kernels want.
+pub struct Weights<'a, K> {
+    kernels: &'a K,
+    files: Vec<MappedFile>,
+    tensors: HashMap<String, Location>,
+}
+
+pub struct Linear<K: Kernels> {
+    pub weight: K::Matrix,
+    pub bias: Option<Vector<K>>,
+}
+
+impl<K: Kernels> Linear<K> {
+    pub fn apply(&self, kernels: &K, x: Rows<K>) -> Rows<K> {
+        kernels.linear(x, &self.weight, self.bias.as_ref())
+    }
+}
+
+impl<'a, K: Kernels> Weights<'a, K> {
+    pub fn open(kernels: &'a K, paths: &[PathBuf]) -> Result<Self> {
+        let (mut files, mut tensors) = (Vec::new(), HashMap::new());
+        for path in paths {
+            let file = MappedFile::open(path)
+                .map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
+            let (header, metadata) = SafeTensors::read_metadata(file.bytes()).map_err(|error| {
+                mistake!("{} is truncated or damaged ({error}); delete it and get it again", path.display())
+            })?;
+            for (name, info) in metadata.tensors() {
+                // Some checkpoints nest everything but the head under the base model's name.
+                let name = name.strip_prefix("transformer.").or(name.strip_prefix("model.")).unwrap_or(&name);
+                let [start, end] = [info.data_offsets.0, info.data_offsets.1]
+                    .map(|offset| size_of::<u64>() + header + offset);
+                tensors.insert(
+                    name.to_owned(),
+                    Location {
+                        file: files.len(),
+                        bytes: start..end,
+                        dtype: info.dtype,
+                        shape: info.shape.clone(),
+                    },
+                );
+            }
+            files.push(file);
+        }
+        Ok(Self { kernels, files, tensors })
+    }
+
+    fn tensor(&self, name: &str, shape: &[usize]) -> Result<(&[u8], Element)> {
+        let found = self.tensors.get(name).ok_or_else(|| mistake!("its weights have no tensor `{name}`"))?;
+        require!(
+            found.shape == shape,
+            "`{name}` has the shape {:?}, but config.json implies {shape:?}",
+            found.shape
+        );
+        let element = match found.dtype {
+            Dtype::F32 => Element::F32,
+            Dtype::F16 => Element::F16,
+            Dtype::BF16 => Element::Bf16,
+            other => {
+                return Err(mistake!("`{name}` is stored as {other:?}; use a checkpoint in f32, f16 or bf16"));
+            }
+        };
+        Ok((&self.files[found.file].bytes()[found.bytes.clone()], element))
+    }
+
+    /// The tensors `NAME.SUFFIX` of each `(name, len)`, end to end.
+    fn vector(&self, parts: &[(&str, usize)], suffix: &str) -> Result<Vector<K>> {
+        let mut values = Vec::new();
+        for &(name, len) in parts {
+            let (bytes, element) = self.tensor(&format!("{name}.{suffix}"), &[len])?;
+            values.extend((0..len).map(|index| element.read(bytes, index)));
+        }
+        let shape = [values.len()];
+        Ok(Tensor::from_data(TensorData::new(values, shape), &Default::default()))
+    }
+
+    fn packed(&self, parts: &[(&str, usize)], inputs: usize, transposed: bool) -> Result<K::Matrix> {
+        let stored = |&(name, outputs): &(&str, usize)| {
+            let shape = if transposed { [inputs, outputs] } else { [outputs, inputs] };
+            let (bytes, element) = self.tensor(&format!("{name}.weight"), &shape)?;
+            Ok(Stored { bytes, element, outputs, inputs, transposed })
+        };
+        let matrix = self.kernels.matrix(&parts.iter().map(stored).collect::<Result<Vec<_>>>()?);
+        self.files.iter().for_each(MappedFile::release);
+        Ok(matrix)
+    }
+
+    /// An embedding, or an output head.
+    pub fn table(&self, name: &str, rows: usize, width: usize) -> Result<K::Matrix> {
+        self.packed(&[(name, rows)], width, false)
+    }
+
+    /// Layers that read the same input, each as `(name, outputs)`, fused into one.
+    pub fn linear(&self, parts: &[(&str, usize)], inputs: usize, bias: bool) -> Result<Linear<K>> {
+        Ok(Linear {
+            weight: self.packed(parts, inputs, false)?,
+            bias: bias.then(|| self.vector(parts, "bias")).transpose()?,
+        })
+    }
+
+    /// A linear layer as GPT-2 stores it: transposed, with a bias.
+    pub fn conv1d(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear<K>> {
+        let parts = [(name, outputs)];
+        Ok(Linear { weight: self.packed(&parts, inputs, true)?, bias: Some(self.vector(&parts, "bias")?) })
+    }
+
+    pub fn rms_norm(&self, name: &str, width: usize, epsilon: f32) -> Result<Norm<K>> {
+        Ok(Norm { weight: self.vector(&[(name, width)], "weight")?, bias: None, epsilon })
+    }
+
+    pub fn layer_norm(&self, name: &str, width: usize, epsilon: f32) -> Result<Norm<K>> {
+        Ok(Norm {
+            bias: Some(self.vector(&[(name, width)], "bias")?),
+            ..self.rms_norm(name, width, epsilon)?
+        })
+    }
+}

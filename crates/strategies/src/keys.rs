@@ -1,0 +1,136 @@
+//! A strategy's keys, read from its JSON schema, and the checking of values against them.
+
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use crate::Settings;
+use crate::spec::{split, unescape};
+
+pub(crate) struct Description {
+    pub help: String,
+    pub keys: Vec<Key>,
+}
+
+/// One setting of a strategy.
+pub struct Key {
+    pub name: String,
+    pub help: String,
+    /// `null` when it is unset by default.
+    pub default: Value,
+    pub(crate) kind: Kind,
+}
+
+impl Key {
+    /// What the key takes, such as "a number from 0 to 1".
+    pub fn takes(&self) -> String {
+        self.kind.to_string()
+    }
+}
+
+pub(crate) enum Kind {
+    Flag,
+    Number { whole: bool, min: Option<f64>, max: Option<f64> },
+    Text { required: bool },
+    Choice(Vec<String>),
+    List(Box<Kind>),
+}
+
+pub(crate) fn describe<S: Settings>() -> Description {
+    let generator =
+        SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
+    let schema = generator.into_root_schema_for::<S>().to_value();
+    // Through text, so that an f32 of 0.8 stays 0.8.
+    let defaults = serde_json::to_string(&S::default())
+        .and_then(|text| text.parse::<Value>())
+        .expect("settings are JSON");
+    let key = |(name, schema): (&String, &Value)| Key {
+        name: name.clone(),
+        help: help(schema),
+        default: defaults[name].clone(),
+        kind: Kind::of(schema),
+    };
+    Description {
+        help: help(&schema),
+        keys: schema["properties"].as_object().into_iter().flatten().map(key).collect(),
+    }
+}
+
+/// A doc comment, with each paragraph on one line.
+fn help(schema: &Value) -> String {
+    let paragraphs = schema["description"].as_str().unwrap_or("").split("\n\n");
+    paragraphs.map(|paragraph| paragraph.replace('\n', " ")).collect::<Vec<_>>().join("\n\n")
+}
+
+impl Kind {
+    fn of(schema: &Value) -> Self {
+        // An optional key lists its own type first, and an enum with doc comments lists each variant apart.
+        let variants = schema["oneOf"].as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
+        let names = variants
+            .iter()
+            .flat_map(|one| one["enum"].as_array().into_iter().flatten().chain([&one["const"]]));
+        let names: Vec<String> = names.filter_map(|name| name.as_str().map(str::to_owned)).collect();
+        let (min, max) = (schema["minimum"].as_f64(), schema["maximum"].as_f64());
+        match schema["type"].as_str().or(schema["type"][0].as_str()) {
+            _ if !names.is_empty() => Self::Choice(names),
+            Some("boolean") => Self::Flag,
+            Some(kind @ ("integer" | "number")) => Self::Number { whole: kind == "integer", min, max },
+            Some("array") => Self::List(Box::new(Self::of(&schema["items"]))),
+            _ => Self::Text { required: schema["minLength"].as_u64().is_some() },
+        }
+    }
+
+    /// The value that a spec's text stands for. Text that does not fit stays text, for `accepts` to refuse.
+    pub fn read(&self, text: &str) -> Value {
+        let number = || text.trim().parse::<i64>().ok().map(Value::from);
+        let real = || text.trim().parse().ok().and_then(serde_json::Number::from_f64).map(Value::from);
+        let value = match self {
+            Self::Flag => text.parse::<bool>().ok().map(Value::from),
+            Self::Number { .. } => number().or_else(real),
+            Self::Text { .. } | Self::Choice(_) => None,
+            Self::List(item) => Some(match &**item {
+                Self::List(inner) => split(text, ',')
+                    .map(|part| Value::from_iter(part.split_whitespace().map(|x| inner.read(x))))
+                    .collect(),
+                item => split(text, ',').map(|part| item.read(part)).collect(),
+            }),
+        };
+        value.unwrap_or_else(|| unescape(text).into())
+    }
+
+    pub fn accepts(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Flag, Value::Bool(_)) => true,
+            (Self::Number { whole, min, max }, Value::Number(number)) => {
+                let widest = if *whole { i32::MAX.into() } else { f64::from(f32::MAX) };
+                let range = min.unwrap_or(-widest)..=max.unwrap_or(widest);
+                !(*whole && number.is_f64()) && number.as_f64().is_some_and(|number| range.contains(&number))
+            }
+            (Self::Text { required }, Value::String(text)) => !(*required && text.is_empty()),
+            (Self::Choice(names), Value::String(name)) => names.contains(name),
+            (Self::List(item), Value::Array(items)) => items.iter().all(|value| item.accepts(value)),
+            _ => false,
+        }
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Flag => write!(out, "true or false"),
+            Self::Number { whole, min, max } => {
+                write!(out, "{}", if *whole { "a whole number" } else { "a number" })?;
+                match (min, max) {
+                    (Some(min), Some(max)) => write!(out, " from {min} to {max}"),
+                    (Some(min), None) => write!(out, " of {min} or more"),
+                    (None, Some(max)) => write!(out, " up to {max}"),
+                    (None, None) => Ok(()),
+                }
+            }
+            Self::Text { required } => {
+                write!(out, "text{}", if *required { " that is not empty" } else { "" })
+            }
+            Self::Choice(names) => write!(out, "one of {}", names.join(", ")),
+            Self::List(item) => write!(out, "a list [...], each item {item}"),
+        }
+    }
+}
