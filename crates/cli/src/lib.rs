@@ -1,1 +1,81 @@
+//! The command line: arguments in, text out.
 
+mod arguments;
+mod bias;
+mod experiment;
+mod explain;
+mod generate;
+mod host;
+mod live;
+mod output;
+mod strategies;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use unloop_core::{Error, failure};
+
+use crate::arguments::{Arguments, Command};
+
+/// Why a command ended early.
+enum Halt {
+    Error(Error),
+    Output(std::io::Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<std::io::Error> for Halt {
+    fn from(error: std::io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+type Outcome = Result<(), Halt>;
+
+/// The whole of `unloop`, with every strategy, metric and model that the program has registered.
+pub fn main() -> ExitCode {
+    let error = match run(Arguments::parse()) {
+        Ok(()) => return ExitCode::SUCCESS,
+        // The reader has seen all that it wanted, as with `| head`.
+        Err(Halt::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Err(Halt::Output(error)) => failure!("cannot write the output: {error}"),
+        Err(Halt::Error(error)) => error,
+    };
+    output::tell(&format!(
+        "{} {}",
+        console::style("error:").red().bold().for_stderr(),
+        output::printable(&error.to_string())
+    ));
+    ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
+}
+
+fn run(arguments: Arguments) -> Outcome {
+    // This thread joins the pool, so that parallel work starts without waking another.
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(arguments.threads.map_or(0, usize::from))
+        .use_current_thread();
+    pool.build_global().map_err(|error| failure!("cannot start the threads: {error}"))?;
+    let out = &mut std::io::stdout();
+    match arguments.command {
+        Command::Run(arguments) => experiment::run(out, arguments),
+        Command::Generate(arguments) => generate::generate(out, arguments),
+        Command::Explain(arguments) => explain::explain(out, arguments),
+        Command::Score(arguments) => experiment::score(out, arguments),
+        Command::Report(arguments) => experiment::report(out, arguments),
+        Command::Tune(arguments) => experiment::tune(out, arguments),
+        Command::Bias(arguments) => bias::bias(out, arguments),
+        Command::Init { folder } => experiment::init(out, &folder),
+        Command::Strategies { name } => strategies::describe(out, name.as_deref()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "unloop", &mut script);
+            Ok(std::io::Write::write_all(out, &script)?)
+        }
+    }
+}

@@ -123,7 +123,10 @@ impl Decoder for Beams {
 
     /// Any beam may still win, so nothing shows before the end.
     fn progress(&self) -> Progress<'_> {
-        Progress { tokens: self.live.first().map_or(0, |beam| beam.branch.history.output().len()), ..Progress::default() }
+        Progress {
+            tokens: self.live.first().map_or(0, |beam| beam.branch.history.output().len()),
+            ..Progress::default()
+        }
     }
 
     fn into_generation(mut self: Box<Self>) -> Generation {

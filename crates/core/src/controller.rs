@@ -92,7 +92,9 @@ impl Controller {
     /// Whether an edit kept the model from going on with a word.
     fn overrules_word(&self, next: &Candidates, model: &Distribution, taken: Token) -> bool {
         let best = next.edited().next().and_then(|_| model.best()).filter(|&best| best != taken);
-        best.is_some_and(|best| self.branch.history.is_mid_word(best) && next.edited().any(|token| token == best))
+        best.is_some_and(|best| {
+            self.branch.history.is_mid_word(best) && next.edited().any(|token| token == best)
+        })
     }
 
     /// Records a draw, with what only some chains need to know of it.
@@ -174,7 +176,12 @@ impl Decoder for Controller {
         let start = history.prompt_len();
         let behind = history.text_of(start..self.frontier);
         let settled = complete_text(&behind[..behind.len() - self.job.limits.held_back(behind)]).len();
-        Progress { text: history.text_of(start..history.len()), tokens: history.output().len(), settled, rewinds: &self.rewinds }
+        Progress {
+            text: history.text_of(start..history.len()),
+            tokens: history.output().len(),
+            settled,
+            rewinds: &self.rewinds,
+        }
     }
 
     fn into_generation(self: Box<Self>) -> Generation {
@@ -186,10 +193,7 @@ impl Decoder for Controller {
             let_through: self.marks.iter().filter(|mark| mark.let_through).count(),
             rewinds: self.rewinds,
             trace: self.trace,
-            ..Generation::new(history,
-                self.finish.expect("the text has ended"),
-                &self.job.limits,
-            )
+            ..Generation::new(history, self.finish.expect("the text has ended"), &self.job.limits)
         }
     }
 }

@@ -73,7 +73,8 @@ impl HubTokenizer {
     fn tokens(&self, text: &str, add_special_tokens: bool) -> Result<Vec<Token>> {
         // Some tokenizer files ask for truncation or padding, which would change a prompt unseen.
         let mut options = EncodeOptions::default();
-        (options.add_special_tokens, options.truncation, options.padding) = (add_special_tokens, Override::Off, Override::Off);
+        (options.add_special_tokens, options.truncation, options.padding) =
+            (add_special_tokens, Override::Off, Override::Off);
         let encoded = self
             .tokenizer
             .encode(text, &options)

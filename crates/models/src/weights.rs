@@ -99,7 +99,9 @@ impl<'a, K: Kernels> Weights<'a, K> {
             Dtype::F16 => Element::F16,
             Dtype::BF16 => Element::Bf16,
             other => {
-                return Err(mistake!("`{name}` is stored as {other:?}; use a checkpoint in f32, f16 or bf16"));
+                return Err(mistake!(
+                    "`{name}` is stored as {other:?}; use a checkpoint in f32, f16 or bf16"
+                ));
             }
         };
         Ok((&self.files[found.file].bytes()[found.bytes.clone()], element))

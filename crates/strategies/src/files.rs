@@ -11,6 +11,11 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     decode_text(&std::fs::read(path).map_err(unreadable)?).map_err(|error| error.within(path.display()))
 }
 
+/// The phrases of a list with one on each line. Lines that start with `# ` are comments.
+pub fn phrase_list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("# "))
+}
+
 /// The files that a strategy reads. Reading them here means that a run notices when they change.
 pub struct Files {
     folder: PathBuf,

@@ -111,9 +111,8 @@ impl Settings for Phrases {
         let file = self.file.as_ref().map(|path| files.read(path)).transpose()?;
         let lists =
             file.as_deref().into_iter().chain(self.stock.then_some(include_str!("phrases/stock.txt")));
-        let lines = lists.flat_map(|list| list.split(['\n', '\r'])).map(str::trim);
-        let listed = lines.filter(|line| !line.is_empty() && !line.starts_with("# "));
-        let phrases: Vec<&str> = self.ban.iter().map(String::as_str).chain(listed).collect();
+        let phrases: Vec<&str> =
+            self.ban.iter().map(String::as_str).chain(lists.flat_map(crate::phrase_list)).collect();
         require!(
             phrases.len() + self.regex.len() > 0,
             "there is nothing to ban; set `ban`, `file`, `regex` or `stock`"

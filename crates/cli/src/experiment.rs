@@ -1,0 +1,152 @@
+//! The commands that hand their work to the lab.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use indicatif::HumanDuration;
+use unloop_core::{failure, require};
+use unloop_lab::{Experiment, Overrides, ReportOptions, RunOptions, ScoreOptions, Summary, TuneOptions};
+
+use crate::Outcome;
+use crate::arguments::{Report, Run, Score, Tune};
+use crate::host::Terminal;
+use crate::output::{printable, table, tell};
+
+const STARTER: [(&str, &str); 2] = [
+    ("experiments/starter.toml", include_str!("starter/starter.toml")),
+    ("datasets/starter.txt", include_str!("starter/starter.txt")),
+];
+
+fn report_folder(given: Option<PathBuf>, name: &str) -> PathBuf {
+    given.unwrap_or_else(|| Path::new("reports").join(name))
+}
+
+fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<()> {
+    for section in &summary.sections {
+        writeln!(out, "{}", printable(&section.model))?;
+        let header = ["arm".to_owned()].into_iter().chain(section.table.columns.iter().cloned()).collect();
+        let rows = section.table.rows.iter().map(|row| {
+            [&row.arm].into_iter().chain(row.figures.iter().map(|figure| &figure.value)).cloned().collect()
+        });
+        table(out, 1, [header].into_iter().chain(rows))?;
+        writeln!(out)?;
+    }
+    summary.notes.iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
+    writeln!(out, "The intervals, plots and texts are in {}", folder.join("report.html").display())
+}
+
+pub fn run(out: &mut impl Write, arguments: Run) -> Outcome {
+    let (host, experiment) =
+        (Terminal::default(), Experiment::read(&arguments.experiment, &arguments.overrides())?);
+    let Run { shard, redo, engine, .. } = arguments;
+    let options = RunOptions {
+        out: report_folder(arguments.out, &experiment.name),
+        batching: engine.batching(),
+        shard,
+        redo,
+    };
+    if arguments.dry_run {
+        let estimate = unloop_lab::estimate(&host, &experiment, &options)?;
+        estimate.arms.iter().try_for_each(|arm| writeln!(out, "{}", printable(arm)))?;
+        let (arms, prompts) = (estimate.arms.len(), estimate.prompts);
+        writeln!(
+            out,
+            "\n{arms} arms on {prompts} prompts: {} generations, {} still to make.",
+            estimate.generations, estimate.missing
+        )?;
+        let time = HumanDuration(estimate.time);
+        return Ok(writeln!(
+            out,
+            "About {time}: less if arms share text or end early, more with rewinds or a judge."
+        )?);
+    }
+    match unloop_lab::run(&host, &experiment, &options)? {
+        Some(summary) => print(out, &summary, &options.out)?,
+        None => {
+            tell(&format!("This shard is done. `unloop report {}` merges the shards.", options.out.display()))
+        }
+    }
+    Ok(())
+}
+
+pub fn report(out: &mut impl Write, Report { runs, out: folder, extra }: Report) -> Outcome {
+    let names: Vec<_> =
+        runs.iter().map(|run| run.file_name().unwrap_or_default().to_string_lossy()).collect();
+    let own = (runs.len() == 1).then(|| runs[0].clone());
+    let options = ReportOptions { out: report_folder(folder.or(own), &names.join("-vs-")), extra };
+    Ok(print(out, &unloop_lab::report(&Terminal::default(), &runs, &options)?, &options.out)?)
+}
+
+pub fn score(out: &mut impl Write, arguments: Score) -> Outcome {
+    let Score { file, column, tokenizer, judge, precision, phrases, json } = arguments;
+    let scores = unloop_lab::score(
+        &Terminal::default(),
+        &file,
+        &ScoreOptions { column, tokenizer, judge, precision: precision.into(), phrases },
+    )?;
+    match json {
+        true => writeln!(out, "{}", scores.into_iter().collect::<serde_json::Value>())?,
+        false => table(out, 1, scores.into_iter().map(|(name, value)| vec![name, format!("{value:.4}")]))?,
+    }
+    Ok(())
+}
+
+pub fn tune(out: &mut impl Write, arguments: Tune) -> Outcome {
+    require!(
+        arguments.target.is_none_or(|target| (0.0..=1.0).contains(&target)),
+        "--target takes a number from 0 to 1"
+    );
+    let experiment = Experiment::read(
+        &arguments.experiment,
+        &Overrides { prompts: arguments.prompts, ..Overrides::default() },
+    )?;
+    let folder = report_folder(arguments.out, &format!("{}-trials", experiment.name));
+    let options = TuneOptions {
+        run: RunOptions { out: folder, batching: arguments.engine.batching(), shard: None, redo: Vec::new() },
+        budget: arguments.budget.get().into(),
+        prompts: arguments.limit.get(),
+        target: arguments.target,
+        write: arguments.experiment.with_file_name(format!("{}-tuned.toml", experiment.name)),
+    };
+    let best = unloop_lab::tune(&Terminal::default(), &experiment, &options)?;
+    let rows = best.iter().map(|tuned| {
+        let reached = if tuned.repetition <= tuned.target { "reached" } else { "missed" };
+        let figures = [
+            format!("{:.3}", tuned.repetition),
+            format!("{:.3} {reached}", tuned.target),
+            format!("{:.4}", tuned.damage),
+        ];
+        [tuned.name.clone(), tuned.trials.to_string()].into_iter().chain(figures).collect()
+    });
+    table(
+        out,
+        1,
+        [["arm", "trials", "seq_rep_4", "target", "judge_shock"].map(str::to_owned).into()]
+            .into_iter()
+            .chain(rows),
+    )?;
+    Ok(writeln!(
+        out,
+        "\nThese settings are in {}, and every trial is in {}",
+        options.write.display(),
+        options.run.out.display()
+    )?)
+}
+
+pub fn init(out: &mut impl Write, folder: &Path) -> Outcome {
+    let files = STARTER.map(|(name, text)| (folder.join(name), text));
+    for (path, _) in &files {
+        require!(!path.exists(), "{} exists already; remove it, or give another folder", path.display());
+    }
+    for (path, text) in &files {
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| std::fs::write(path, text));
+        written.map_err(|error| failure!("{}: {error}", path.display()))?;
+    }
+    Ok(writeln!(
+        out,
+        "Wrote {} and {}. Next:\n\n    unloop run {0}",
+        files[0].0.display(),
+        files[1].0.display()
+    )?)
+}

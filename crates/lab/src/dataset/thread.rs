@@ -1,0 +1,114 @@
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use unloop_core::{Message, Prompt, Result, Vocabulary, mistake};
+
+/// The template field that stands for the arm's last output.
+pub const PREVIOUS: &str = "previous";
+
+/// A stretch of a prompt.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Part {
+    Literal(String),
+    Field { name: String, text: String },
+}
+
+/// Splits a template such as `So far: {previous}` into parts, with each field's text left empty.
+pub fn parse_template(template: &str) -> Result<Vec<Part>> {
+    let (mut parts, mut rest) = (Vec::new(), template);
+    while let Some(at) = rest.find(['{', '}']) {
+        let (literal, brace) = rest.split_at(at);
+        parts.push(Part::Literal(literal.to_owned()));
+        let field = brace.strip_prefix('{').and_then(|inside| inside.split_once('}'));
+        let (part, after) = match field {
+            _ if brace.starts_with("{{") || brace.starts_with("}}") => {
+                (Part::Literal(brace[..1].to_owned()), &brace[2..])
+            }
+            Some((name, after)) if !name.trim().is_empty() && !name.contains('{') => {
+                (Part::Field { name: name.trim().to_owned(), text: String::new() }, after)
+            }
+            _ => {
+                return Err(mistake!(
+                    "`template` has a brace that is not part of a {{column}}; double it to keep it"
+                ));
+            }
+        };
+        parts.push(part);
+        rest = after;
+    }
+    parts.push(Part::Literal(rest.to_owned()));
+    Ok(parts)
+}
+
+/// One prompt of a thread.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Step {
+    pub id: String,
+    /// In a conversation, which reply it asks for, from 1. Otherwise 0.
+    pub turn: usize,
+    pub group: Option<String>,
+    pub reference: Option<String>,
+    pub parts: Vec<Part>,
+    /// In a chat, the messages that come before it, other than the conversation's own turns.
+    pub opening: Option<Vec<Message>>,
+}
+
+/// Prompts that an arm answers in order, because each depends on its answers to those before: a
+/// conversation, a chain, or most often just one prompt.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Thread {
+    pub steps: Vec<Step>,
+    /// How many times the same first prompt came before.
+    pub occurrence: u64,
+}
+
+/// A step with the arm's earlier outputs filled in.
+#[derive(Clone, Serialize)]
+pub struct Asked {
+    pub text: String,
+    /// In a chat, the messages before `text`.
+    pub messages: Option<Vec<Message>>,
+    pub fields: IndexMap<String, String>,
+}
+
+impl Thread {
+    /// The step at `index`, given the outputs before it. Any that are missing are taken as empty.
+    pub fn ask(&self, index: usize, outputs: &[String]) -> Asked {
+        let step = &self.steps[index];
+        let output = |index: usize| outputs.get(index).map_or("", String::as_str);
+        let (mut text, mut fields) = (String::new(), IndexMap::new());
+        for part in &step.parts {
+            match part {
+                Part::Literal(literal) => text.push_str(literal),
+                Part::Field { name, text: value } => {
+                    let value = if name == PREVIOUS { output(index.wrapping_sub(1)) } else { value };
+                    text.push_str(value);
+                    fields.insert(name.clone(), value.to_owned());
+                }
+            }
+        }
+        let mut messages = step.opening.clone();
+        if let Some(messages) = messages.as_mut().filter(|_| step.turn > 1) {
+            let previous = self.ask(index - 1, outputs);
+            *messages = previous.messages.unwrap_or_default();
+            messages
+                .extend([Message::new("user", &previous.text), Message::new("assistant", output(index - 1))]);
+        }
+        Asked { text, messages, fields }
+    }
+}
+
+impl Asked {
+    pub fn encode(&self, vocabulary: &Vocabulary, template_args: &Map<String, Value>) -> Result<Prompt> {
+        let prompt = match &self.messages {
+            Some(earlier) => Prompt::from_chat(
+                vocabulary,
+                &[earlier, &[Message::new("user", &self.text)][..]].concat(),
+                template_args,
+            )?,
+            None => Prompt::from_text(vocabulary, &self.text)?,
+        };
+        let fields: Vec<_> = self.fields.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        Ok(if fields.is_empty() { prompt } else { prompt.with_fields(vocabulary, &fields) })
+    }
+}

@@ -1,0 +1,265 @@
+//! The experiment file, read and checked.
+
+mod sweep;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use toml::{Spanned, Value};
+use unloop_core::{Error, Limits, Precision, Result, mistake, require};
+use unloop_strategies::{Recipe, Spec, phrase_list, read_text};
+
+pub use self::sweep::{Axis, Point, Sweep, substitute};
+use crate::dataset::Prompts;
+use crate::manifest::ArmFacts;
+
+const FILE_LIMIT: u64 = 4 << 20;
+const MOST_ARMS: usize = 10_000;
+const MOST_TOKENS: usize = 10_000_000;
+/// The name of the row for the dataset's references.
+pub const HUMAN: &str = "human";
+
+/// What end-of-sequence does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Eos {
+    #[default]
+    Stop,
+    /// It is never drawn, so that all texts have one length.
+    Ban,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    model: Option<Spanned<Value>>,
+    judge: Option<String>,
+    max_tokens: Spanned<usize>,
+    max_draws: Option<usize>,
+    seeds: Option<Spanned<Vec<u64>>>,
+    #[serde(default)]
+    eos: Eos,
+    stop: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    precision: Precision,
+    #[serde(default)]
+    trace: bool,
+    phrases: Option<Spanned<String>>,
+    #[serde(default)]
+    common: Vec<Spanned<Value>>,
+    prompts: Spanned<Prompts>,
+    arm: Spanned<Vec<WrittenArm>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenArm {
+    name: Spanned<String>,
+    #[serde(default)]
+    strategies: Vec<Spanned<Value>>,
+    sweep: Option<Spanned<Value>>,
+}
+
+/// Settings from the command line, which overrule the file's.
+#[derive(Default)]
+pub struct Overrides {
+    pub models: Vec<String>,
+    pub prompts: Option<String>,
+    pub limit: Option<usize>,
+}
+
+/// An `[[arm]]` of the file, with its sweep not yet expanded.
+pub(crate) struct Family {
+    pub name: String,
+    /// The arm's own strategies and then the common ones, each with its file and line.
+    pub strategies: Vec<(Value, String)>,
+    pub sweep: Sweep,
+    place: String,
+}
+
+impl Family {
+    pub fn is_swept(&self) -> bool {
+        self.sweep.grids.iter().any(|grid| !grid.is_empty())
+    }
+
+    pub fn arm_name(&self, point: &Point) -> String {
+        point
+            .iter()
+            .fold(self.name.clone(), |name, (key, value)| format!("{name} {key}={}", sweep::text(value)))
+    }
+}
+
+pub(crate) struct Arm {
+    pub facts: ArmFacts,
+    pub recipe: Recipe,
+    pub place: String,
+}
+
+pub struct Experiment {
+    pub name: String,
+    pub(crate) source: String,
+    /// The folder that relative paths start from.
+    pub(crate) folder: PathBuf,
+    pub(crate) models: Vec<String>,
+    pub(crate) judge: Option<String>,
+    pub(crate) limits: Limits,
+    pub(crate) seeds: Vec<u64>,
+    pub(crate) precision: Precision,
+    pub(crate) trace: bool,
+    pub(crate) phrases: Vec<String>,
+    pub(crate) prompts: Prompts,
+    pub(crate) families: Vec<Family>,
+}
+
+impl Experiment {
+    pub fn read(path: &Path, overrides: &Overrides) -> Result<Self> {
+        let source = read_text(path, FILE_LIMIT)?;
+        let place = |span: Range<usize>| {
+            format!("{}:{}", path.display(), 1 + source[..span.start].matches('\n').count())
+        };
+        let at = |span: Range<usize>| move |error: Error| error.within(place(span));
+        let written: Written = toml::from_str(&source)
+            .map_err(|error| at(error.span().unwrap_or(0..0))(mistake!("{}", error.message())))?;
+        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        // A model or a dataset is looked for beside the file, and failing that its name stands as it is.
+        let beside = |name: &str| {
+            Some(folder.join(name))
+                .filter(|path| path.exists())
+                .map_or(name.into(), |path| path.display().to_string())
+        };
+
+        let models = match (&overrides.models[..], &written.model) {
+            ([], Some(model)) => {
+                names(model.get_ref()).map_err(at(model.span()))?.into_iter().map(beside).collect()
+            }
+            ([], None) => return Err(at(0..0)(mistake!("`model` is missing; set it, or give --model"))),
+            (given, _) => unique(given, "--model").map(|()| given.to_vec())?,
+        };
+        let seeds = written.seeds.unwrap_or(Spanned::new(0..0, vec![0]));
+        unique(seeds.get_ref(), "`seeds`").map_err(at(seeds.span()))?;
+
+        let mut limits = Limits::new(*written.max_tokens.get_ref());
+        if !(1..=MOST_TOKENS).contains(&limits.max_tokens) {
+            return Err(at(written.max_tokens.span())(mistake!(
+                "`max_tokens` takes a number from 1 to {MOST_TOKENS}"
+            )));
+        }
+        limits.max_draws = written.max_draws.unwrap_or(limits.max_draws);
+        limits.ban_eos = written.eos == Eos::Ban;
+        if let Some(stop) = written.stop {
+            limits.stop = stop.get_ref().clone();
+            limits.check().map_err(at(stop.span()))?;
+        }
+        let phrases = written
+            .phrases
+            .map(|file| read_text(&folder.join(file.get_ref()), FILE_LIMIT).map_err(at(file.span())));
+
+        let mut prompts = written.prompts.get_ref().clone();
+        prompts.tokenizer = prompts.tokenizer.as_deref().map(beside);
+        prompts.settle(&folder, overrides).map_err(at(written.prompts.span()))?;
+
+        let family = |arm: &WrittenArm| {
+            let strategies = arm
+                .strategies
+                .iter()
+                .chain(&written.common)
+                .map(|spec| (spec.get_ref().clone(), place(spec.span())));
+            let strategies: Vec<_> = strategies.collect();
+            let sweep = arm.sweep.as_ref().map(|sweep| {
+                Sweep::new(sweep.get_ref(), strategies.iter().map(|spec| &spec.0)).map_err(at(sweep.span()))
+            });
+            let (name, sweep) = (arm.name.get_ref().clone(), sweep.transpose()?.unwrap_or_default());
+            Ok(Family { name, strategies, sweep, place: place(arm.name.span()) })
+        };
+        let families: Vec<Family> = written.arm.get_ref().iter().map(family).collect::<Result<_>>()?;
+        require!(!families.is_empty(), "{}: there are no arms; add an [[arm]]", place(written.arm.span()));
+
+        Ok(Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            judge: written.judge.as_deref().map(beside),
+            phrases: phrase_list(&phrases.transpose()?.unwrap_or_default()).map(str::to_owned).collect(),
+            seeds: seeds.into_inner(),
+            precision: written.precision,
+            trace: written.trace,
+            source: source.clone(),
+            folder: folder.clone(),
+            models,
+            limits,
+            prompts,
+            families,
+        })
+    }
+
+    /// Every arm, with the sweeps expanded. The first is the baseline.
+    pub(crate) fn arms(&self) -> Result<Vec<Arm>> {
+        let (mut arms, mut names, mut count) = (Vec::new(), HashSet::default(), 0usize);
+        for family in &self.families {
+            count = count.saturating_add(family.sweep.len());
+            require!(
+                count <= MOST_ARMS,
+                "{}: this makes {count} arms, over the limit of {MOST_ARMS}; sweep fewer values",
+                family.place
+            );
+        }
+        for family in &self.families {
+            for point in family.sweep.points().map_err(|error| error.within(&family.place))? {
+                let arm = self.arm(family, &point)?;
+                let name = &arm.facts.name;
+                require!(
+                    !name.trim().is_empty() && name != HUMAN,
+                    "{}: an arm cannot be called `{name}`; rename it",
+                    family.place
+                );
+                require!(
+                    names.insert(name.clone()),
+                    "{}: two arms are called `{name}`; rename one",
+                    family.place
+                );
+                arms.push(arm);
+            }
+        }
+        Ok(arms)
+    }
+
+    pub(crate) fn arm(&self, family: &Family, point: &Point) -> Result<Arm> {
+        let spec = |(written, place): &(Value, String)| {
+            substitute(written, point)
+                .and_then(|spec| Spec::from_toml(&spec))
+                .map_err(|error| error.within(place))
+        };
+        let specs: Vec<Spec> = family.strategies.iter().map(spec).collect::<Result<_>>()?;
+        let strategies = specs.iter().map(Spec::resolved).collect();
+        let recipe = Recipe::new(specs, &self.folder, &self.prompts.fields())
+            .map_err(|error| error.within(&family.place))?;
+        let facts = ArmFacts {
+            name: family.arm_name(point),
+            family: family.name.clone(),
+            sweep: point
+                .iter()
+                .map(|(key, value)| (key.clone(), serde_json::to_value(value).unwrap_or_default()))
+                .collect(),
+            fingerprint: crate::hex(recipe.fingerprint()),
+            strategies,
+        };
+        Ok(Arm { facts, recipe, place: family.place.clone() })
+    }
+}
+
+/// A model's name, or a list of them.
+fn names(value: &Value) -> Result<Vec<&str>> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let names: Option<Vec<&str>> = values.iter().map(Value::as_str).collect();
+    let names = names.ok_or_else(|| mistake!("`model` takes a name or a list of names, not {value}"))?;
+    unique(&names, "`model`").map(|()| names)
+}
+
+fn unique<T: Eq + std::hash::Hash + std::fmt::Display>(items: &[T], key: &str) -> Result<()> {
+    require!(!items.is_empty(), "{key} is empty; give at least one");
+    let mut seen = HashSet::default();
+    items
+        .iter()
+        .find(|&item| !seen.insert(item))
+        .map_or(Ok(()), |twice| Err(mistake!("{key} has {twice} twice; remove one")))
+}

@@ -1,0 +1,100 @@
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A line of `generations.jsonl`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub model: String,
+    pub arm: String,
+    pub prompt_id: String,
+    /// In a conversation, which reply this is, from 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    pub seed: u64,
+    /// How many times the same prompt came before in the dataset.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub occurrence: u64,
+    /// The plain prompt, or in a chat the user's last message.
+    pub prompt: String,
+    /// In a chat, the messages before that one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub messages: Option<Vec<Message>>,
+    /// What filled the prompt's template.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub fields: IndexMap<String, String>,
+    pub prompt_tokens: Vec<Token>,
+    #[serde(flatten)]
+    pub generation: Generation,
+    /// The bytes of text that each token stands for.
+    pub token_bytes: Vec<u16>,
+    /// Names the dataset's content for this prompt. Runs are paired by it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prompt_key: String,
+    /// Names everything that shaped this generation. It is reused while that stays the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: String,
+}
+
+impl Record {
+    /// A record with no place in an experiment yet.
+    pub fn new(
+        vocabulary: &Vocabulary,
+        prompt: String,
+        prompt_tokens: Vec<Token>,
+        generation: Generation,
+    ) -> Self {
+        let token_bytes =
+            generation.tokens.iter().map(|&token| vocabulary.bytes(token).len() as u16).collect();
+        let (model, arm, prompt_id, turn, group, seed, occurrence, messages, fields, prompt_key, key) =
+            Default::default();
+        Self {
+            model,
+            arm,
+            prompt_id,
+            turn,
+            group,
+            seed,
+            occurrence,
+            prompt,
+            messages,
+            fields,
+            prompt_tokens,
+            generation,
+            token_bytes,
+            prompt_key,
+            key,
+        }
+    }
+
+    /// Where in the text each token begins, and then where the text ends.
+    pub(crate) fn offsets(&self) -> Vec<usize> {
+        let text = &self.generation.text;
+        let ends = self.token_bytes.iter().scan(0, |end, &bytes| {
+            *end += usize::from(bytes);
+            Some(text.floor_char_boundary(*end))
+        });
+        let mut offsets: Vec<usize> = [0].into_iter().chain(ends).collect();
+        offsets[self.token_bytes.len()] = text.len();
+        offsets
+    }
+
+    /// Each rewind, with the offset in the final text where its discarded text belongs.
+    pub(crate) fn cuts(&self) -> Vec<(usize, &Rewind)> {
+        // A later rewind that went further back took the earlier one's place with it.
+        let mut earliest = self.generation.text.len();
+        let place = |rewind| {
+            earliest = self.generation.text.floor_char_boundary(earliest.min((rewind as &Rewind).offset));
+            (earliest, rewind)
+        };
+        let mut cuts: Vec<_> = self.generation.rewinds.iter().rev().map(place).collect();
+        cuts.reverse();
+        cuts
+    }
+}

@@ -1,0 +1,137 @@
+//! From run folders to tables, plots and a page.
+
+pub(crate) mod analysis;
+mod chart;
+mod documents;
+mod measure;
+mod plots;
+mod sample;
+mod scores;
+mod statistics;
+mod study;
+mod summary;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod texts;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use unloop_core::{Result, require};
+use unloop_metrics::{Metric, Setting};
+
+use self::analysis::Analysis;
+pub(crate) use self::study::Study;
+pub use self::summary::{Section, Summary, Table};
+use crate::Host;
+use crate::folder::{Folder, SHARDS, read_manifest};
+use crate::manifest::Manifest;
+use crate::run::shards;
+
+pub struct ReportOptions {
+    /// Where the report goes. For one run, that may be its own folder.
+    pub out: PathBuf,
+    /// Tables of scores made elsewhere.
+    pub extra: Vec<PathBuf>,
+}
+
+/// Scores and reports one run again, or compares several with the first one's baseline.
+pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Result<Summary> {
+    let is_out = |run: &Path| {
+        run.canonicalize().is_ok_and(|run| options.out.canonicalize().is_ok_and(|out| out == run))
+    };
+    let is_in_place = matches!(runs, [run] if is_out(run));
+    let is_run = |path: &Path| {
+        Ok::<_, unloop_core::Error>(read_manifest(path)?.is_some() || path.join(SHARDS).is_dir())
+    };
+    require!(
+        is_in_place || !is_run(&options.out)?,
+        "{} holds a run of its own; choose another --out",
+        options.out.display()
+    );
+
+    let (mut folders, mut notes) = (Vec::new(), Vec::new());
+    for run in runs {
+        require!(is_run(run)?, "{} is not a run folder: it has no manifest.json", run.display());
+        // A folder that is only read need not be writable.
+        let folder = (is_in_place || run.join(SHARDS).is_dir()).then(|| Folder::lock(run)).transpose()?;
+        notes.extend(folder.as_ref().map(shards::merge).transpose()?.into_iter().flatten());
+        folders.push(folder);
+    }
+    let mut study = Study::of_runs(
+        host,
+        &runs.iter().zip(&folders).map(|(run, folder)| (run.as_path(), folder.as_ref())).collect::<Vec<_>>(),
+    )?;
+    study.notes.splice(..0, notes);
+    require!(
+        runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),
+        "these runs have no prompt and seed in common"
+    );
+    let taken: Vec<String> = Metric::all(&Setting::default())
+        .into_iter()
+        .map(|metric| metric.name)
+        .chain(["n", "group", "finish"].map(String::from))
+        .collect();
+    options.extra.iter().try_for_each(|file| study.join(file, &taken))?;
+    match folders.pop().flatten().filter(|_| is_in_place) {
+        Some(folder) => study.publish(&folder),
+        None => study.publish(&Folder::lock(&options.out)?),
+    }
+}
+
+#[derive(Serialize)]
+struct Plot {
+    file: String,
+    title: String,
+    caption: &'static str,
+    svg: String,
+}
+
+#[derive(Serialize)]
+struct Page<'a> {
+    summary: &'a Summary,
+    manifests: &'a [Manifest],
+    /// These two are by model.
+    plots: Vec<Vec<Plot>>,
+    texts: Vec<texts::Texts>,
+}
+
+impl Study {
+    /// Writes every file of the report.
+    pub(crate) fn publish(&self, folder: &Folder) -> Result<Summary> {
+        let analysis = Analysis::new(self);
+        folder.remove_derived()?;
+        folder.replace("summary.csv", |out| tables::write_csv(out, tables::summary(&analysis)))?;
+        folder.replace("comparisons.csv", |out| tables::write_csv(out, tables::comparisons(&analysis)))?;
+        folder.replace("metrics.parquet", |out| tables::write_metrics(out, &analysis))?;
+        if read_manifest(&folder.path)?.is_some_and(|manifest| manifest.settings.trace) {
+            tables::write_trace(folder)?;
+        }
+
+        let mut plots = Vec::new();
+        for (number, findings) in (1..).zip(&analysis.panels) {
+            let write = |chart: chart::Chart| {
+                let file = if analysis.panels.len() > 1 {
+                    format!("model-{number}-{}", chart.name)
+                } else {
+                    chart.name.clone()
+                };
+                let svg = chart.svg();
+                folder.write(&format!("plots/{file}.svg"), &svg)?;
+                folder.replace(&format!("plots/{file}.csv"), |out| tables::write_csv(out, chart.table()))?;
+                Ok(Plot { file, svg, caption: chart.caption(), title: chart.title })
+            };
+            plots.push(plots::charts(&analysis, findings).into_iter().map(write).collect::<Result<_>>()?);
+        }
+
+        let summary = Summary::new(&analysis);
+        let texts = self.panels.iter().map(texts::texts).collect();
+        let context =
+            documents::context(&Page { summary: &summary, manifests: &self.manifests, plots, texts });
+        for template in documents::TEMPLATES {
+            folder.replace(template.0, |out| documents::render(out, template, &context))?;
+        }
+        Ok(summary)
+    }
+}

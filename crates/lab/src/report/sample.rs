@@ -1,0 +1,76 @@
+use std::sync::Arc;
+
+use unloop_metrics::{Cost, Text};
+
+use crate::Record;
+use crate::dataset::PREVIOUS;
+use crate::experiment::HUMAN;
+use crate::judge::{Judged, Passage};
+
+/// A text as a report sees it.
+#[derive(Clone)]
+pub struct Sample {
+    pub record: Arc<Record>,
+    pub judged: Arc<Judged>,
+    pub extra: Vec<f64>,
+    /// Its place in its panel.
+    pub unit: usize,
+    pub seed: u64,
+    /// How many of its tokens count.
+    pub len: usize,
+}
+
+impl Sample {
+    pub fn new(mut record: Record) -> Self {
+        (record.prompt_tokens, record.generation.trace) = Default::default();
+        record.generation.tokens.shrink_to_fit();
+        let (seed, len) = (record.seed, record.generation.tokens.len());
+        Self { record: Arc::new(record), judged: Arc::default(), extra: Vec::new(), unit: 0, seed, len }
+    }
+
+    pub fn is_human(&self) -> bool {
+        self.record.arm == HUMAN
+    }
+
+    pub fn passage(&self) -> Passage<'_> {
+        Passage {
+            messages: self.record.messages.as_deref(),
+            prompt: &self.record.prompt,
+            text: &self.record.generation.text,
+        }
+    }
+
+    /// What the metrics see of its first `len` tokens, or of all if it has fewer.
+    pub fn text(&self, len: usize) -> Text<'_> {
+        let (record, generation) = (&*self.record, &self.record.generation);
+        let len = len.min(self.len);
+        let end = if len == generation.tokens.len() { generation.text.len() } else { record.offsets()[len] };
+        let replies = record
+            .messages
+            .iter()
+            .flatten()
+            .filter(|message| message.role == "assistant")
+            .map(|message| &message.content);
+        let cost = Cost {
+            drawn: generation.drawn,
+            rewinds: generation.rewinds.len(),
+            let_through: generation.let_through,
+            finish: generation.finish.name(),
+        };
+        Text {
+            text: &generation.text[..end],
+            tokens: &generation.tokens[..len],
+            prompt: &record.prompt,
+            fields: record.fields.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect(),
+            earlier: replies.chain(record.fields.get(PREVIOUS)).map(String::as_str).collect(),
+            // An edit at the cut would make the cut word look broken.
+            mid_word_edits: &generation.mid_word_edits
+                [..generation.mid_word_edits.partition_point(|&offset| offset < end)],
+            judged: &self.judged.nll
+                [..self.judged.ends.partition_point(|&token_end| token_end as usize <= end)],
+            extra: &self.extra,
+            cost: (!self.is_human()).then_some(cost),
+            ..Text::default()
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Scores that do not come from the text alone: the judge's, and those made elsewhere.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use unloop_core::{Model, Result, mistake, require};
+
+use super::sample::Sample;
+use super::study::Study;
+use crate::dataset::{Row, read_rows};
+use crate::folder::{Folder, JUDGED, read_lines};
+use crate::judge::{Judged, judge};
+use crate::manifest::Manifest;
+use crate::run::shards::judged_files;
+use crate::{Host, digest, hex};
+
+/// A line of `judge.jsonl`.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    /// Names the judge and the passage.
+    key: String,
+    ends: Vec<u32>,
+    nll: Vec<f32>,
+}
+
+/// Gives each sample its judge's scores. The judge is loaded only if some have not been kept in the
+/// run folder, and new ones are added to `cache`.
+pub fn attach_scores(
+    host: &dyn Host,
+    run: &Path,
+    cache: Option<&Folder>,
+    manifest: &Manifest,
+    samples: &mut [Sample],
+) -> Result<()> {
+    let Some(facts) = &manifest.judge else { return Ok(()) };
+    let identity = digest(&(facts.identity(), manifest.settings.precision));
+    let keys: Vec<String> = samples.iter().map(|sample| hex(digest(&(identity, sample.passage())))).collect();
+    let mut known: HashMap<&str, Option<Arc<Judged>>> = keys.iter().map(|key| (key.as_str(), None)).collect();
+    for path in judged_files(run) {
+        read_lines(&path, |_, _, line: Option<Line>| {
+            if let Some(Line { key, ends, nll }) = line.filter(|line| line.ends.len() == line.nll.len())
+                && let Some(slot) = known.get_mut(key.as_str())
+            {
+                *slot = Some(Arc::new(Judged { ends, nll }));
+            }
+            Ok(())
+        })?;
+    }
+
+    let mut seen = HashSet::default();
+    let missing: Vec<usize> = (0..keys.len())
+        .filter(|&index| known[keys[index].as_str()].is_none() && seen.insert(&keys[index]))
+        .collect();
+    if !missing.is_empty() {
+        let mut model = host.load(&facts.name, manifest.settings.precision)?;
+        let digests = [model.provenance()?.get("digest").cloned(), facts.provenance.get("digest").cloned()];
+        require!(
+            digests[0] == digests[1],
+            "the judge {} has changed since the run; run the experiment again",
+            facts.name
+        );
+        let mut out = cache.map(|folder| folder.appender(JUDGED)).transpose()?;
+        let passages: Vec<_> = missing.iter().map(|&index| samples[index].passage()).collect();
+        judge(&mut model, &passages, |done, Judged { ends, nll }| {
+            let line = Line { key: keys[missing[done]].clone(), ends, nll };
+            out.iter_mut().try_for_each(|out| out.append(&line))?;
+            known.insert(&keys[missing[done]], Some(Arc::new(Judged { ends: line.ends, nll: line.nll })));
+            host.progress("judge", done as u64 + 1, missing.len() as u64);
+            Ok(())
+        })?;
+    }
+    samples
+        .iter_mut()
+        .zip(&keys)
+        .for_each(|(sample, key)| sample.judged = known[key.as_str()].clone().unwrap_or_default());
+    Ok(())
+}
+
+/// The columns that say which generation a row of outside scores is about. The first two are required.
+const KEYS: [&str; 5] = ["arm", "prompt_id", "model", "seed", "turn"];
+
+impl Study {
+    /// Joins a table of scores made elsewhere. Every column that is not a key is a score.
+    pub fn join(&mut self, file: &Path, taken: &[String]) -> Result<()> {
+        let rows = read_rows(file, &["prompt_id"])?;
+        self.join_rows(&rows, taken).map_err(|error| error.within(file.display()))
+    }
+
+    fn join_rows(&mut self, rows: &[Row], taken: &[String]) -> Result<()> {
+        let used = KEYS.map(|key| rows.iter().any(|row| row.label(key).is_some()));
+        require!(used[0] && used[1], "it needs the columns `arm` and `prompt_id`");
+        let columns: indexmap::IndexSet<&String> = rows
+            .iter()
+            .flat_map(|row| row.cells.keys())
+            .filter(|name| !KEYS.contains(&name.as_str()))
+            .collect();
+        require!(!columns.is_empty(), "it has no column of scores");
+        if let Some(name) = columns.iter().find(|name| taken.contains(name) || self.extra.contains(name)) {
+            return Err(mistake!("there is a `{name}` already; rename that column"));
+        }
+
+        let mut scores = HashMap::default();
+        for row in rows {
+            let number = |column: &&String| match row.get(column) {
+                Some(Value::Bool(flag)) => Ok(f64::from(*flag)),
+                _ => row.label(column).map_or(Ok(f64::NAN), |text| {
+                    text.parse().map_err(|_| {
+                        mistake!(
+                            "line {}: `{column}` is `{text}`; write a plain number, such as 0.5",
+                            row.line
+                        )
+                    })
+                }),
+            };
+            let values: Vec<f64> = columns.iter().map(number).collect::<Result<_>>()?;
+            let earlier =
+                scores.insert(KEYS.map(|key| row.label(key).unwrap_or_default()), (values, row.line, false));
+            require!(
+                earlier.is_none(),
+                "line {}: another row is about the same text; add `model`, `seed` or `turn`",
+                row.line
+            );
+        }
+        for column in self.panels.iter_mut().flat_map(|panel| panel.arms.iter_mut().chain(&mut panel.human)) {
+            for sample in &mut column.samples {
+                let record = &sample.record;
+                let mut key = [
+                    column.facts.name.clone(),
+                    record.prompt_id.clone(),
+                    record.model.clone(),
+                    sample.seed.to_string(),
+                    record.turn.to_string(),
+                ];
+                key.iter_mut().zip(used).filter(|(_, used)| !used).for_each(|(part, _)| part.clear());
+                match scores.get_mut(&key) {
+                    Some((values, _, matched)) => {
+                        sample.extra.extend(&*values);
+                        *matched = true;
+                    }
+                    None => sample.extra.extend(columns.iter().map(|_| f64::NAN)),
+                }
+            }
+        }
+        let unmatched: Vec<usize> =
+            scores.values().filter(|(_, _, matched)| !matched).map(|&(_, line, _)| line).collect();
+        require!(unmatched.len() < rows.len(), "no row names an arm and a prompt of this run");
+        let first = unmatched.iter().min();
+        self.notes.extend(first.map(|line| {
+            format!("{} rows of outside scores match no text; the first is on line {line}.", unmatched.len())
+        }));
+        self.extra.extend(columns.into_iter().cloned());
+        Ok(())
+    }
+}

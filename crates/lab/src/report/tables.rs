@@ -1,0 +1,223 @@
+//! The run folder's tables, made with polars.
+
+use std::io::{self, Write};
+
+use indexmap::IndexSet;
+use polars::prelude::*;
+use serde_json::Value;
+use unloop_core::Result;
+use unloop_metrics::Measure;
+
+use super::analysis::{Analysis, Cell, Findings};
+use super::sample::Sample;
+use crate::Record;
+use crate::folder::{Folder, GENERATIONS, read_lines};
+
+/// Text for a CSV. A spreadsheet would run some texts as formulas, so those get its mark for plain text.
+pub fn text_column<'a>(name: &str, texts: impl IntoIterator<Item = &'a str>) -> Column {
+    let inert = |text: &str| {
+        if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
+            format!("'{text}")
+        } else {
+            text.to_owned()
+        }
+    };
+    Column::new(inert(name).into(), texts.into_iter().map(inert).collect::<Vec<_>>())
+}
+
+pub fn number_column(name: &str, values: impl IntoIterator<Item = Option<f64>>) -> Column {
+    let name = text_column(name, []).name().clone();
+    Column::new(name, values.into_iter().collect::<Vec<_>>())
+}
+
+fn frame(columns: Vec<Column>) -> io::Result<DataFrame> {
+    DataFrame::new_infer_height(columns).map_err(io::Error::other)
+}
+
+pub fn write_csv(out: impl Write, columns: Vec<Column>) -> io::Result<()> {
+    CsvWriter::new(out).finish(&mut frame(columns)?).map_err(io::Error::other)
+}
+
+/// Snappy is quick even where it is not optimised.
+fn parquet<W: Write>(out: W) -> ParquetWriter<W> {
+    ParquetWriter::new(out).with_compression(ParquetCompression::Snappy)
+}
+
+fn names(cells: &[&Cell]) -> Vec<Column> {
+    vec![
+        text_column("model", cells.iter().map(|cell| cell.column.model.as_str())),
+        text_column("arm", cells.iter().map(|cell| cell.column.facts.name.as_str())),
+    ]
+}
+
+/// A row for each model and arm.
+pub fn summary(analysis: &Analysis) -> Vec<Column> {
+    let cells: Vec<&Cell> = analysis.panels.iter().flat_map(Findings::cells).collect();
+    let mut columns = names(&cells);
+    columns.push(Column::new(
+        "n".into(),
+        cells.iter().map(|cell| cell.column.samples.len() as i64).collect::<Vec<_>>(),
+    ));
+    for (index, metric) in analysis.metrics.iter().enumerate() {
+        let estimates = || cells.iter().map(|cell| cell.estimates[index]);
+        columns.push(number_column(&metric.name, estimates().map(|estimate| estimate.value)));
+        for (side, suffix) in ["low", "high"].into_iter().enumerate() {
+            columns.push(number_column(
+                &format!("{}_{suffix}", metric.name),
+                estimates().map(|estimate| Some(estimate.interval?[side])),
+            ));
+        }
+    }
+    columns
+}
+
+/// A row for each metric of each arm but the baseline.
+pub fn comparisons(analysis: &Analysis) -> Vec<Column> {
+    let mut rows = Vec::new();
+    for findings in &analysis.panels {
+        for cell in &findings.arms {
+            let known = cell
+                .differences
+                .iter()
+                .zip(&analysis.metrics)
+                .filter(|(difference, _)| difference.estimate.value.is_some());
+            rows.extend(
+                known.map(|(difference, metric)| {
+                    (cell, &findings.arms[0].column.facts.name, metric, difference)
+                }),
+            );
+        }
+    }
+    let differences = || rows.iter().map(|row| row.3);
+    let mut columns = names(&rows.iter().map(|row| row.0).collect::<Vec<_>>());
+    columns.extend([
+        text_column("baseline", rows.iter().map(|row| row.1.as_str())),
+        text_column("metric", rows.iter().map(|row| row.2.name.as_str())),
+        number_column("arm_value", differences().map(|difference| difference.sides[0])),
+        number_column("baseline_value", differences().map(|difference| difference.sides[1])),
+        number_column("difference", differences().map(|difference| difference.estimate.value)),
+        number_column("low", differences().map(|difference| Some(difference.estimate.interval?[0]))),
+        number_column("high", differences().map(|difference| Some(difference.estimate.interval?[1]))),
+        number_column("p_corrected", differences().map(|difference| difference.p_value)),
+        text_column("verdict", differences().map(|difference| difference.verdict.name())),
+        Column::new(
+            "cut_to_common_length".into(),
+            rows.iter().map(|row| row.0.was_cut && row.2.depends_on_length).collect::<Vec<_>>(),
+        ),
+    ]);
+    columns
+}
+
+/// The columns that say which generation a row is about.
+fn identity<'a>(rows: impl Iterator<Item = (&'a str, &'a Record)> + Clone) -> Vec<Column> {
+    let records = || rows.clone().map(|row| row.1);
+    vec![
+        Column::new("model".into(), records().map(|record| record.model.as_str()).collect::<Vec<_>>()),
+        Column::new("arm".into(), rows.clone().map(|row| row.0).collect::<Vec<_>>()),
+        Column::new(
+            "prompt_id".into(),
+            records().map(|record| record.prompt_id.as_str()).collect::<Vec<_>>(),
+        ),
+        Column::new("turn".into(), records().map(|record| record.turn as i64).collect::<Vec<_>>()),
+        Column::new("seed".into(), records().map(|record| record.seed).collect::<Vec<_>>()),
+    ]
+}
+
+/// A swept key's values, in the narrowest type that holds them all.
+fn swept(name: &str, values: &[Option<&Value>]) -> Column {
+    fn all<'a, T>(
+        values: &[Option<&'a Value>],
+        read: impl Fn(&'a Value) -> Option<T>,
+    ) -> Option<Vec<Option<T>>> {
+        values.iter().map(|value| value.map_or(Some(None), |value| read(value).map(Some))).collect()
+    }
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    None.or_else(|| all(values, Value::as_i64).map(|values| Column::new(name.into(), values)))
+        .or_else(|| all(values, Value::as_f64).map(|values| Column::new(name.into(), values)))
+        .or_else(|| all(values, Value::as_bool).map(|values| Column::new(name.into(), values)))
+        .unwrap_or_else(|| {
+            Column::new(name.into(), values.iter().map(|value| value.map(text)).collect::<Vec<_>>())
+        })
+}
+
+/// A row for each generation that the report counts.
+pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
+    let cells = analysis.panels.iter().flat_map(|findings| &findings.arms);
+    let rows: Vec<(&Cell, &Sample)> =
+        cells.clone().flat_map(|cell| cell.column.samples.iter().map(move |sample| (cell, sample))).collect();
+    let mut columns =
+        identity(rows.iter().map(|(cell, sample)| (cell.column.facts.name.as_str(), &*sample.record)));
+    columns.push(Column::new(
+        "group".into(),
+        rows.iter().map(|row| row.1.record.group.as_deref()).collect::<Vec<_>>(),
+    ));
+    columns.push(Column::new(
+        "finish".into(),
+        rows.iter().map(|row| row.1.record.generation.finish.name()).collect::<Vec<_>>(),
+    ));
+    for (index, metric) in analysis
+        .metrics
+        .iter()
+        .enumerate()
+        .filter(|(_, metric)| matches!(metric.measure, Measure::Summed { .. }))
+    {
+        let values =
+            rows.iter().map(|(cell, sample)| cell.scores.value(&analysis.metrics, sample.unit, index));
+        columns.push(Column::new(metric.name.as_str().into(), values.collect::<Vec<_>>()));
+    }
+    for key in cells.flat_map(|cell| cell.column.facts.sweep.keys()).collect::<IndexSet<_>>() {
+        let name = if columns.iter().any(|column| column.name() == key.as_str()) {
+            format!("sweep_{key}")
+        } else {
+            key.clone()
+        };
+        columns.push(swept(
+            &name,
+            &rows.iter().map(|row| row.0.column.facts.sweep.get(key)).collect::<Vec<_>>(),
+        ));
+    }
+    parquet(out).finish(&mut frame(columns)?).map(drop).map_err(io::Error::other)
+}
+
+/// A row for each draw, written a batch at a time.
+pub fn write_trace(folder: &Folder) -> Result<()> {
+    const GENERATIONS_AT_ONCE: usize = 500;
+    let table = |records: &[Record]| {
+        let draws = || {
+            records.iter().flat_map(|record| {
+                (0..).zip(&record.generation.trace).map(move |(number, draw)| (record, number, draw))
+            })
+        };
+        let mut columns = identity(draws().map(|(record, ..)| (record.arm.as_str(), record)));
+        columns.extend([
+            Column::new("draw".into(), draws().map(|row| row.1).collect::<Vec<i64>>()),
+            Column::new("position".into(), draws().map(|row| row.2.position as i64).collect::<Vec<_>>()),
+            Column::new("token".into(), draws().map(|row| i64::from(row.2.token)).collect::<Vec<_>>()),
+            Column::new(
+                "log_probability".into(),
+                draws().map(|row| row.2.log_probability).collect::<Vec<_>>(),
+            ),
+            Column::new("entropy".into(), draws().map(|row| row.2.entropy).collect::<Vec<_>>()),
+            Column::new("kept".into(), draws().map(|row| row.2.kept).collect::<Vec<_>>()),
+        ]);
+        frame(columns)
+    };
+    folder.replace("trace.parquet", |out| {
+        let mut writer = parquet(out).batched(table(&[])?.schema()).map_err(io::Error::other)?;
+        let mut flush = |records: &mut Vec<Record>| {
+            writer.write_batch(&table(&std::mem::take(records))?).map_err(io::Error::other)
+        };
+        let mut records = Vec::new();
+        let read = read_lines(&folder.path.join(GENERATIONS), |_, _, record: Option<Record>| {
+            records.extend(record);
+            if records.len() < GENERATIONS_AT_ONCE {
+                Ok(())
+            } else {
+                flush(&mut records).map_err(|error| unloop_core::failure!("{error}"))
+            }
+        });
+        read.map_err(io::Error::other)?;
+        flush(&mut records)?;
+        writer.finish().map(drop).map_err(io::Error::other)
+    })
+}

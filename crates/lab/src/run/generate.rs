@@ -1,0 +1,134 @@
+//! Feeds one model's missing generations to the scheduler, and writes each down as it ends.
+
+use std::sync::Arc;
+
+use unloop_core::{
+    AnyModel, Batching, Cache, Finish, Finished, Generation, Model, Prompt, Result, Scheduler,
+};
+
+use super::plan::{Plan, Task};
+use super::store::Store;
+use crate::Host;
+use crate::dataset::Asked;
+use crate::folder::Appender;
+
+type ModelCache = Cache<<AnyModel as Model>::Snapshot>;
+
+/// A generation in flight.
+struct Pending {
+    task: Task,
+    asked: Asked,
+    prompt: Arc<Prompt>,
+    /// The arm's outputs earlier in the thread.
+    outputs: Vec<String>,
+}
+
+pub struct Generator<'a> {
+    plan: &'a Plan<'a>,
+    store: &'a mut Store,
+    out: &'a mut Appender,
+    scheduler: Scheduler<'a, AnyModel, Pending>,
+    done: usize,
+    pub failed: usize,
+}
+
+impl<'a> Generator<'a> {
+    pub fn new(
+        plan: &'a Plan<'a>,
+        store: &'a mut Store,
+        out: &'a mut Appender,
+        model: &'a mut AnyModel,
+        batching: Batching,
+    ) -> Self {
+        Self { plan, store, out, scheduler: Scheduler::new(model, batching), done: 0, failed: 0 }
+    }
+
+    /// The passes of the model, and the tokens that they read.
+    pub fn work(&self) -> (u64, u64) {
+        (self.scheduler.passes(), self.scheduler.rows())
+    }
+
+    /// Makes the model's `missing` generations.
+    pub fn run(&mut self, host: &dyn Host, model: usize, missing: usize) -> Result<()> {
+        let (plan, max_tokens) = (self.plan, self.plan.experiment.limits.max_tokens);
+        let mut starts = plan.starts(model);
+        loop {
+            while !self.scheduler.is_full()
+                && let Some(start) = starts.next()
+            {
+                if !plan.onward(start).all(|task| self.store.has(plan.key(task))) {
+                    self.proceed(start, Vec::new(), Cache::default())?;
+                }
+            }
+            let in_flight: usize =
+                self.scheduler.progress().map(|(_, progress)| progress.tokens.min(max_tokens - 1)).sum();
+            host.progress(
+                &plan.models[model].facts.name,
+                (self.done * max_tokens + in_flight) as u64,
+                (missing * max_tokens) as u64,
+            );
+            if self.scheduler.is_idle() {
+                return Ok(());
+            }
+            for Finished { tag, generation, cache } in self.scheduler.step() {
+                self.finish(tag, generation, cache)?;
+            }
+        }
+    }
+
+    /// Submits the first task from `from` on that has no generation yet.
+    fn proceed(&mut self, from: Task, mut outputs: Vec<String>, cache: ModelCache) -> Result<()> {
+        for task in self.plan.onward(from) {
+            if self.store.has(self.plan.key(task)) {
+                outputs.push(self.store.read(self.plan.key(task))?.generation.text);
+                continue;
+            }
+            let asked = self.plan.threads[task.thread].ask(task.step, &outputs);
+            let job = self.plan.job(task, &asked);
+            let prompt = job.as_ref().map(|job| job.prompt.clone()).unwrap_or_default();
+            let outgrown = prompt.tokens.len() > self.plan.models[task.model].context;
+            let pending = Pending { task, asked, prompt, outputs };
+            match job {
+                // The arm's own replies have filled the context.
+                Ok(_) if outgrown => {
+                    self.write(&pending, Generation::of(String::new(), Vec::new(), Finish::Context))?
+                }
+                Ok(job) => {
+                    self.scheduler.submit(pending, job, cache);
+                    break;
+                }
+                Err(error) => return self.finish(pending, Generation::failed(error), cache),
+            }
+            outputs = pending.outputs;
+            outputs.push(String::new());
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, mut pending: Pending, generation: Generation, cache: ModelCache) -> Result<()> {
+        let (text, failed) = (generation.text.clone(), generation.finish == Finish::Error);
+        let next = Task { step: pending.task.step + 1, ..pending.task };
+        self.write(&pending, generation)?;
+        if !failed {
+            pending.outputs.push(text);
+            return self.proceed(next, pending.outputs, cache);
+        }
+        for task in self.plan.onward(next) {
+            let asked = self.plan.threads[task.thread].ask(task.step, &pending.outputs);
+            let orphan = Pending { task, asked, prompt: Arc::default(), outputs: Vec::new() };
+            self.write(&orphan, Generation::failed("an earlier step of its thread failed"))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, pending: &Pending, generation: Generation) -> Result<()> {
+        self.done += 1;
+        self.failed += usize::from(generation.finish == Finish::Error);
+        self.out.append(&self.plan.record(
+            pending.task,
+            pending.asked.clone(),
+            pending.prompt.tokens.clone(),
+            generation,
+        ))
+    }
+}

@@ -1,0 +1,198 @@
+//! Running an experiment: only what is missing, into a folder that survives any interruption.
+
+mod generate;
+mod plan;
+pub(crate) mod shards;
+mod store;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use unloop_core::{AnyModel, Batching, Cache, Job, Limits, Result, Scheduler, require, suggest};
+
+use self::generate::Generator;
+use self::plan::Plan;
+pub use self::shards::Shard;
+use self::store::Store;
+use crate::dataset::Selection;
+use crate::experiment::Arm;
+use crate::folder::{Folder, GENERATIONS, REFERENCES, read_manifest, write_line};
+use crate::report::{Study, Summary};
+use crate::{Experiment, Host};
+
+pub struct RunOptions {
+    pub out: PathBuf,
+    pub batching: Batching,
+    pub shard: Option<Shard>,
+    /// Arms to generate again, each by its own name or that of its sweep.
+    pub redo: Vec<String>,
+}
+
+impl RunOptions {
+    fn folder(&self) -> PathBuf {
+        self.shard.map_or(self.out.clone(), |shard| shard.folder(&self.out))
+    }
+
+    fn check_redo(&self, arms: &[Arm]) -> Result<()> {
+        for name in &self.redo {
+            let is_known = arms.iter().any(|arm| [&arm.facts.name, &arm.facts.family].contains(&name));
+            require!(
+                is_known,
+                "--redo: there is no arm `{name}`; {}",
+                suggest(name, arms.iter().map(|arm| arm.facts.name.as_str()))
+            );
+        }
+        Ok(())
+    }
+
+    fn redo_keys(&self, plan: &Plan) -> HashSet<u128> {
+        let is_redone =
+            |arm: &Arm| self.redo.contains(&arm.facts.name) || self.redo.contains(&arm.facts.family);
+        plan.tasks().filter(|task| is_redone(&plan.arms[task.arm])).map(|task| plan.key(task)).collect()
+    }
+}
+
+/// Generates what is missing, scores it and reports. A shard leaves the report to `report`.
+pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Option<Summary>> {
+    let folder = fill(host, experiment, experiment.arms()?, Selection::Reported, options)?;
+    let study = Study::of_folder(host, &folder)?;
+    options.shard.is_none().then(|| study.publish(&folder)).transpose()
+}
+
+/// Loads each model once, to learn what it is and that every job fits. Returns the first, still loaded.
+fn identify(host: &dyn Host, plan: &mut Plan, batching: Batching) -> Result<AnyModel> {
+    let mut loaded = None;
+    for index in (0..plan.models.len()).rev() {
+        drop(loaded.take());
+        let model = loaded.insert(host.load(&plan.models[index].facts.name, plan.experiment.precision)?);
+        plan.identify(index, model)?;
+        let scheduler = Scheduler::<_, ()>::new(model, batching);
+        for chain in &plan.models[index].chains {
+            let prompt = plan.models[index].longest_prompt.clone();
+            scheduler.measure(&Job::new(prompt, chain.clone(), plan.experiment.limits.clone()))?;
+        }
+    }
+    Ok(loaded.expect("an experiment has a model"))
+}
+
+/// Brings the run folder up to date with the experiment, and returns it still locked.
+pub(crate) fn fill(
+    host: &dyn Host,
+    experiment: &Experiment,
+    arms: Vec<Arm>,
+    selection: Selection,
+    options: &RunOptions,
+) -> Result<Folder> {
+    options.check_redo(&arms)?;
+    let mut plan = Plan::new(host, experiment, arms, selection, options.shard)?;
+    let mut first = Some(identify(host, &mut plan, options.batching)?);
+    let folder = Folder::lock(&options.folder())?;
+    let mut manifest = plan.manifest();
+    if let Some(earlier) = read_manifest(&folder.path)? {
+        (manifest.passes, manifest.rows, manifest.generate_seconds) =
+            (earlier.passes, earlier.rows, earlier.generate_seconds);
+    }
+
+    let redo = options.redo_keys(&plan);
+    folder.remove_derived()?;
+    shards::absorb(&folder)?;
+    Store::reconcile(&folder, &plan, &redo, false)?;
+    folder.replace(REFERENCES, |out| {
+        plan.references().try_for_each(|record| write_line(out, &record.map_err(std::io::Error::other)?))
+    })?;
+    folder.write_manifest(&manifest)?;
+
+    let (mut store, mut out) = (Store::scan(&folder.path)?, folder.appender(GENERATIONS)?);
+    store.forget(&redo);
+    let missing = missing(&plan, &store);
+    let (total, mut failed) = (missing.iter().sum::<usize>(), 0);
+    host.note(&format!("{} generations: {} reused, {total} to make", plan.len(), plan.len() - total));
+    for (index, &missing) in missing.iter().enumerate() {
+        let loaded = first.take();
+        if missing == 0 {
+            continue;
+        }
+        let mut model =
+            loaded.map_or_else(|| host.load(&plan.models[index].facts.name, experiment.precision), Ok)?;
+        let (started, mut generator) =
+            (Instant::now(), Generator::new(&plan, &mut store, &mut out, &mut model, options.batching));
+        generator.run(host, index, missing)?;
+        let (passes, rows) = generator.work();
+        (manifest.passes, manifest.rows, failed) =
+            (manifest.passes + passes, manifest.rows + rows, failed + generator.failed);
+        manifest.generate_seconds += started.elapsed().as_secs_f64();
+        folder.write_manifest(&manifest)?;
+    }
+    if total > 0 {
+        drop((store, out));
+        Store::reconcile(&folder, &plan, &HashSet::default(), true)?;
+    }
+    if failed > 0 {
+        host.note(&format!("{failed} generations failed; each has its `error` in {GENERATIONS}, and the next run tries them again"));
+    }
+    Ok(folder)
+}
+
+/// By model, how many generations are still to make.
+fn missing(plan: &Plan, store: &Store) -> Vec<usize> {
+    let mut missing = vec![0; plan.models.len()];
+    plan.tasks().filter(|&task| !store.has(plan.key(task))).for_each(|task| missing[task.model] += 1);
+    missing
+}
+
+/// What a run would do.
+pub struct Estimate {
+    pub arms: Vec<String>,
+    pub prompts: usize,
+    pub generations: usize,
+    pub missing: usize,
+    /// With every text at full length, no rewinds, no work shared between arms, and no judge.
+    pub time: Duration,
+}
+
+/// Checks everything that a run would, and times a few passes of each model. Writes nothing.
+pub fn estimate(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Estimate> {
+    const PROBE_TOKENS: usize = 8;
+    const PROBE_TIME: Duration = Duration::from_secs(3);
+    let arms = experiment.arms()?;
+    options.check_redo(&arms)?;
+    let mut plan = Plan::new(host, experiment, arms, Selection::Reported, options.shard)?;
+    let mut first = Some(identify(host, &mut plan, options.batching)?);
+    let mut store = Store::scan(&options.folder())?;
+    store.forget(&options.redo_keys(&plan));
+    let missing = missing(&plan, &store);
+
+    let mut time = Duration::ZERO;
+    for (index, &missing) in missing.iter().enumerate() {
+        let mut model = first
+            .take()
+            .map_or_else(|| host.load(&plan.models[index].facts.name, experiment.precision), Ok)?;
+        let mut scheduler =
+            Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
+        // Decoding is what takes the time, so the probe's prompts are cut to a token.
+        for task in plan.starts(index).take(options.batching.batch.min(missing)) {
+            let job = plan.job(task, &plan.threads[task.thread].ask(0, &[]))?;
+            let prompt = unloop_core::Prompt::from_tokens(
+                &plan.models[index].vocabulary,
+                job.prompt.tokens[..1].to_vec(),
+            )?;
+            scheduler.submit((), Job::new(prompt, job.chain, Limits::new(PROBE_TOKENS)), Cache::default());
+        }
+        let started = Instant::now();
+        while !scheduler.is_idle() && started.elapsed() < PROBE_TIME {
+            scheduler.step();
+        }
+        let share = missing as f64 * plan.models.len() as f64 / plan.len().max(1) as f64;
+        let rows = missing as f64 * experiment.limits.max_tokens as f64
+            + share * plan.models[index].prompt_tokens as f64;
+        time += started.elapsed().mul_f64(rows / scheduler.rows().max(1) as f64);
+    }
+    Ok(Estimate {
+        arms: plan.arms.iter().map(|arm| arm.facts.name.clone()).collect(),
+        prompts: plan.threads.iter().map(|thread| thread.steps.len()).sum(),
+        generations: plan.len(),
+        missing: missing.iter().sum(),
+        time,
+    })
+}

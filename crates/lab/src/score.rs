@@ -1,0 +1,70 @@
+//! Metrics for text from anywhere.
+
+use std::path::{Path, PathBuf};
+
+use unloop_core::{Precision, Result};
+use unloop_metrics::{Corpus, Metric, Setting, Text};
+use unloop_strategies::{phrase_list, read_text};
+
+use crate::Host;
+use crate::dataset::read_rows;
+use crate::judge::{Judged, Passage, judge};
+
+pub struct ScoreOptions {
+    pub column: String,
+    /// Without one, the metrics that count tokens are left out.
+    pub tokenizer: Option<String>,
+    pub judge: Option<String>,
+    pub precision: Precision,
+    pub phrases: Option<PathBuf>,
+}
+
+/// Each metric that has a value for the file's texts. A `prompt` column gives their prompts.
+pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec<(String, f64)>> {
+    let rows = read_rows(file, &[&options.column])?;
+    let passages = rows.iter().map(|row| {
+        let has_prompt = row.get("prompt").is_some() && !options.column.eq_ignore_ascii_case("prompt");
+        Ok(Passage {
+            messages: None,
+            prompt: if has_prompt { row.text("prompt")? } else { "" },
+            text: row.text(&options.column)?,
+        })
+    });
+    let passages: Vec<Passage> =
+        passages.collect::<Result<_>>().map_err(|error| error.within(file.display()))?;
+    let phrases =
+        options.phrases.as_ref().map(|path| read_text(path, 64 << 20)).transpose()?.unwrap_or_default();
+
+    let mut tokens = vec![Vec::new(); passages.len()];
+    match &options.tokenizer {
+        Some(model) => {
+            let (vocabulary, _) = host.outline(model)?;
+            tokens = passages
+                .iter()
+                .map(|passage| vocabulary.tokenizer().encode(passage.text))
+                .collect::<Result<_>>()?;
+        }
+        None => host.note("metrics that count tokens are left out; give --tokenizer for them"),
+    }
+    let mut judged = vec![Judged::default(); passages.len()];
+    if let Some(model) = &options.judge {
+        judge(&mut host.load(model, options.precision)?, &passages, |index, scores| {
+            judged[index] = scores;
+            host.progress("judge", index as u64 + 1, passages.len() as u64);
+            Ok(())
+        })?;
+    }
+
+    let text = |index: usize| {
+        let Passage { prompt, text, .. } = passages[index];
+        Text { text, prompt, tokens: &tokens[index], judged: &judged[index].nll, ..Text::default() }
+    };
+    let texts: Vec<Text> = (0..passages.len()).map(text).collect();
+    let corpus = Corpus::new(&texts);
+    let metrics = Metric::all(&Setting {
+        phrases: phrase_list(&phrases).map(str::to_owned).collect(),
+        ..Setting::default()
+    });
+    let known = metrics.into_iter().filter(|metric| options.tokenizer.is_some() || metric.name != "length");
+    Ok(known.filter_map(|metric| Some((metric.name.clone(), metric.of(&corpus)?))).collect())
+}

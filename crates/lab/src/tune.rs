@@ -1,0 +1,214 @@
+//! Searches each arm's settings on an equal budget, on prompts that the experiment does not report.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use toml::{Table, Value};
+use unloop_core::{Result, failure, mistake, require};
+
+use crate::dataset::Selection;
+use crate::experiment::{Arm, Axis, Family, Point, substitute};
+use crate::report::Study;
+use crate::report::analysis::{Analysis, Cell};
+use crate::run::fill;
+use crate::{Experiment, Host, RunOptions};
+
+/// A trial whose texts are shorter than this share of the baseline's is stopping early.
+const LEAST_LENGTH: f64 = 0.8;
+
+pub struct TuneOptions {
+    /// The trials' run folder, and how they are batched.
+    pub run: RunOptions,
+    /// Trials for each arm that has a sweep.
+    pub budget: usize,
+    /// The most prompts to tune on.
+    pub prompts: usize,
+    /// The `seq_rep_4` to reach, if not the human's.
+    pub target: Option<f64>,
+    /// The experiment file to write, which must lie beside the original for its paths to hold.
+    pub write: PathBuf,
+}
+
+/// An arm's best trial.
+#[derive(Clone, Debug)]
+pub struct Tuned {
+    pub name: String,
+    pub trials: usize,
+    pub repetition: f64,
+    pub target: f64,
+    /// Its `judge_shock`.
+    pub damage: f64,
+    stops_early: bool,
+}
+
+impl Tuned {
+    /// Reaching the target comes first, or else coming close to it; and then the least damage.
+    fn rank(&self) -> (bool, f64, f64) {
+        (self.stops_early, (self.repetition - self.target).max(0.0), self.damage)
+    }
+}
+
+/// A place in a sweep: a number from 0 to 1 for its choice of grid, and one for each key.
+type Place = Vec<f64>;
+
+/// The `index`th place of the Halton sequence, which fills the space evenly at any budget.
+fn halton(index: usize, dimensions: usize) -> Place {
+    let primes = (2usize..).filter(|&number| (2..number).all(|divisor| number % divisor != 0));
+    let reflect = |base: usize| {
+        let digits =
+            std::iter::successors(Some(index + 1), |rest| Some(rest / base).filter(|&rest| rest > 0));
+        digits.zip(1..).map(|(rest, place)| (rest % base) as f64 / (base as f64).powi(place)).sum()
+    };
+    primes.take(dimensions).map(reflect).collect()
+}
+
+fn point_at(family: &Family, place: &Place) -> Point {
+    let pick = |share: f64, count: usize| ((share * count as f64) as usize).min(count - 1);
+    let grid = &family.sweep.grids[pick(place[place.len() - 1], family.sweep.grids.len())];
+    let value = |axis: &Axis, share: f64| match *axis {
+        Axis::Values(ref values) => values[pick(share, values.len())].clone(),
+        Axis::Range { from, to, whole: true } => {
+            Value::Integer(from as i64 + pick(share, (to - from) as usize + 1) as i64)
+        }
+        Axis::Range { from, to, .. } => {
+            // A thousandth of the range is finer than any trial can tell.
+            let scale = 10f64.powf(3.0 - (to - from).log10().ceil());
+            Value::Float((((from + share * (to - from)) * scale).round() / scale).clamp(from, to))
+        }
+    };
+    grid.iter().zip(place).map(|((key, axis), &share)| (key.clone(), value(axis, share))).collect()
+}
+
+/// One arm's trials, by their names.
+struct Search<'a> {
+    family: &'a Family,
+    trials: IndexMap<String, Place>,
+    best: Option<(Tuned, Place)>,
+}
+
+impl Search<'_> {
+    /// Adds trials until there are `count`: near the best so far if there is one, and then anywhere.
+    fn propose(&mut self, count: usize) {
+        const PATIENCE: usize = 20;
+        let keys = self.family.sweep.grids.iter().map(IndexMap::len).max().unwrap_or(0);
+        let spacing = (self.trials.len().max(1) as f64).powf(-1.0 / keys.max(1) as f64).min(0.5);
+        let anywhere = || (0..PATIENCE * count).map(|index| halton(index, keys + 1));
+        let near = |best: &Place, offsets: Place| {
+            best.iter()
+                .zip(offsets)
+                .map(|(best, offset)| (best + spacing * (2.0 * offset - 1.0)).clamp(0.0, 1.0))
+                .collect()
+        };
+        let close: Vec<Place> =
+            self.best.iter().flat_map(|(_, best)| anywhere().map(|offsets| near(best, offsets))).collect();
+        for place in close.into_iter().chain(anywhere()) {
+            if self.trials.len() < count {
+                self.trials.entry(self.family.arm_name(&point_at(self.family, &place))).or_insert(place);
+            }
+        }
+    }
+
+    fn arms(&self, experiment: &Experiment) -> Result<Vec<Arm>> {
+        self.trials.values().map(|place| experiment.arm(self.family, &point_at(self.family, place))).collect()
+    }
+}
+
+/// Tries half the budget evenly over each arm's ranges, and the rest around the best of those.
+pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> Result<Vec<Tuned>> {
+    require!(
+        experiment.judge.is_some(),
+        "tuning measures damage with a judge; set `judge` in the experiment"
+    );
+    require!(
+        experiment.families.iter().any(Family::is_swept),
+        "no arm has a `sweep` to search; give one a range, such as {{ from = 1.0, to = 1.5 }}"
+    );
+    require!(!options.write.exists(), "{} exists already; remove or rename it", options.write.display());
+    let selection = Selection::HeldOut(options.prompts);
+    let threads =
+        experiment.prompts.load(host, &experiment.models[0], experiment.limits.max_tokens, selection)?;
+    let has_references = threads.iter().flat_map(|thread| &thread.steps).any(|step| step.reference.is_some());
+    require!(
+        options.target.is_some() || has_references,
+        "the prompts have no human references to aim at; give --target"
+    );
+
+    let mut searches: Vec<_> = experiment
+        .families
+        .iter()
+        .map(|family| Search { family, trials: IndexMap::new(), best: None })
+        .collect();
+    for count in [options.budget.div_ceil(2), options.budget] {
+        searches.iter_mut().for_each(|search| search.propose(count));
+        let arms = searches.iter().map(|search| search.arms(experiment)).collect::<Result<Vec<_>>>()?;
+        let folder = fill(host, experiment, arms.into_iter().flatten().collect(), selection, &options.run)?;
+        let study = Study::of_folder(host, &folder)?;
+        let results = results(&Analysis::new(&study), options.target)?;
+        for search in &mut searches {
+            let trials = search.trials.iter().map(|(name, place)| {
+                (Tuned { trials: search.trials.len(), ..results[name].clone() }, place.clone())
+            });
+            search.best = trials
+                .min_by(|a, b| a.0.rank().partial_cmp(&b.0.rank()).unwrap_or(std::cmp::Ordering::Equal));
+        }
+        if count == options.budget {
+            study.publish(&folder)?;
+        }
+    }
+
+    let best: Vec<(Tuned, Point)> = searches
+        .iter()
+        .filter_map(|search| {
+            search.best.as_ref().map(|(tuned, place)| (tuned.clone(), point_at(search.family, place)))
+        })
+        .collect();
+    write_experiment(experiment, &best, &options.write)?;
+    Ok(best.into_iter().map(|(tuned, _)| tuned).collect())
+}
+
+/// Each trial's figures, averaged over the models.
+fn results(analysis: &Analysis, target: Option<f64>) -> Result<IndexMap<String, Tuned>> {
+    let mean = |name: &str, cells: &mut dyn Iterator<Item = &Cell>| {
+        let values: Vec<f64> =
+            cells.filter_map(|cell| cell.estimates[analysis.metric(name)?].value).collect();
+        (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    };
+    let of_arm =
+        |name: &str, arm: usize| mean(name, &mut analysis.panels.iter().map(|findings| &findings.arms[arm]));
+    let human = mean("seq_rep_4", &mut analysis.panels.iter().filter_map(|findings| findings.human.as_ref()));
+    let target =
+        target.or(human).ok_or_else(|| mistake!("the references are too short to aim at; give --target"))?;
+    let trial = |(arm, cell): (usize, &Cell)| {
+        let [repetition, damage] =
+            ["seq_rep_4", "judge_shock"].map(|name| of_arm(name, arm).unwrap_or(f64::INFINITY));
+        let stops_early = of_arm("length", arm) < of_arm("length", 0).map(|length| LEAST_LENGTH * length);
+        let name = cell.column.facts.name.clone();
+        (name.clone(), Tuned { name, trials: 1, repetition, target, damage, stops_early })
+    };
+    Ok(analysis.panels[0].arms.iter().enumerate().map(trial).collect())
+}
+
+/// The experiment as it was, with each sweep replaced by its best point.
+fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Path) -> Result<()> {
+    let mut file: Table = experiment.source.parse().map_err(|error| mistake!("{error}"))?;
+    let arm = |(family, (tuned, point)): (&Family, &(Tuned, Point))| {
+        let strategies =
+            family.strategies.iter().map(|(written, _)| substitute(written, point)).collect::<Result<_>>()?;
+        Ok(Value::Table(Table::from_iter([
+            ("name".to_owned(), tuned.name.as_str().into()),
+            ("strategies".to_owned(), Value::Array(strategies)),
+        ])))
+    };
+    file.insert(
+        "arm".to_owned(),
+        Value::Array(experiment.families.iter().zip(best).map(arm).collect::<Result<_>>()?),
+    );
+    file.remove("common");
+    let text = format!(
+        "# Written by `unloop tune` from {:?}, on prompts that this experiment does not report.\n\n{file}",
+        experiment.name
+    );
+    let written = std::fs::File::create_new(path)
+        .and_then(|mut out| std::io::Write::write_all(&mut out, text.as_bytes()));
+    written.map_err(|error| failure!("{}: {error}", path.display()))
+}

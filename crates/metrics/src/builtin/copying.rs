@@ -1,0 +1,46 @@
+//! The share of words in a run of four that is copied from the prompt, one field of it, or earlier turns.
+
+use foldhash::HashSet;
+
+use crate::prelude::*;
+use crate::text::coverage;
+use crate::unicode_words;
+
+const RUN: usize = 4;
+
+fn copied(text: &Text, sources: &[&str]) -> Option<f64> {
+    let sources = Some(sources).filter(|sources| sources.iter().any(|source| !source.is_empty()))?;
+    let mut runs = HashSet::default();
+    sources.iter().for_each(|source| runs.extend(ngrams(&unicode_words(source), RUN)));
+    coverage(text.words().len(), RUN, ngrams(text.words(), RUN).map(|run| runs.contains(&run)))
+}
+
+fn metrics(setting: &Setting) -> Vec<Metric> {
+    let of_field = |name: String| {
+        Metric::per_text(format!("prompt_copy_{name}"), Goal::Neither, move |text| {
+            copied(text, &[text.fields.iter().find(|field| field.0 == name)?.1])
+        })
+    };
+    let mut metrics = vec![
+        Metric::per_text("prompt_copy", Goal::Neither, |text| copied(text, &[text.prompt])),
+        Metric::per_text("turn_rep", Goal::Lower, |text| copied(text, &text.earlier)),
+    ];
+    metrics.extend(setting.fields.iter().cloned().map(of_field));
+    metrics
+}
+
+register_metric!(metrics);
+
+#[test]
+fn each_source_is_measured_apart() {
+    let setting = Setting { fields: vec!["body".into()], ..Setting::default() };
+    let value = |name| {
+        let (fields, earlier) = (vec![("body", "a b c d")], vec!["x", "E F G H"]);
+        crate::testing::value_of(
+            name,
+            &setting,
+            Text { text: "a b c d e f g h i j", prompt: "a b c d e", fields, earlier, ..Text::default() },
+        )
+    };
+    assert_eq!(["prompt_copy", "prompt_copy_body", "turn_rep"].map(value), [0.5, 0.4, 0.4].map(Some));
+}

@@ -1,0 +1,32 @@
+//! Repeated words and word pairs (Fu et al.).
+
+use foldhash::HashMap;
+
+use crate::prelude::*;
+use crate::text::coverage;
+
+const WINDOW: usize = 16;
+
+fn rep_w(text: &Text) -> Option<f64> {
+    let words = text.spaced_words();
+    share(words.iter().enumerate().map(|(at, word)| words[at.saturating_sub(WINDOW)..at].contains(word)))
+}
+
+fn rep_r(text: &Text) -> Option<f64> {
+    let words = text.spaced_words();
+    let mut counts = HashMap::<u64, u32>::with_capacity_and_hasher(words.len(), Default::default());
+    ngrams(words, 2).for_each(|pair| *counts.entry(pair).or_default() += 1);
+    coverage(words.len(), 2, ngrams(words, 2).map(|pair| counts[&pair] > 1))
+}
+
+fn metrics(_: &Setting) -> Vec<Metric> {
+    vec![Metric::per_text("rep_w", Goal::Lower, rep_w), Metric::per_text("rep_r", Goal::Lower, rep_r)]
+}
+
+register_metric!(metrics);
+
+#[test]
+fn rep_r_covers_both_copies() {
+    let value = |name| crate::testing::value(name, &["a b c a b", ""]);
+    assert_eq!([value("rep_w"), value("rep_r")], [Some(0.4), Some(0.8)]);
+}

@@ -1,0 +1,30 @@
+//! The share of texts that end in a loop (Holtzman et al.).
+
+use crate::prelude::*;
+
+const LONGEST_PERIOD: usize = 90;
+
+fn ends_in_loop(tokens: &[u32]) -> bool {
+    let copies =
+        |period: usize| tokens.rchunks_exact(period).take_while(|copy| tokens.ends_with(copy)).count();
+    let best =
+        (1..=LONGEST_PERIOD).rev().map(|period| (period, copies(period))).max_by_key(|&(_, copies)| copies);
+    best.is_some_and(|(period, copies)| (copies >= 2 && period >= 3) || copies > 50)
+}
+
+fn metrics(_: &Setting) -> Vec<Metric> {
+    vec![Metric::rate("loop_rate", Goal::Lower, |text| {
+        (!text.tokens.is_empty()).then(|| ends_in_loop(text.tokens))
+    })]
+}
+
+register_metric!(metrics);
+
+#[test]
+fn a_loop_needs_a_long_period_or_many_copies() {
+    let is_loop = |text: &str| crate::testing::value("loop_rate", &[text]) == Some(1.0);
+    assert!(is_loop("xabcabc") && is_loop(&"a".repeat(51)) && is_loop(&"我很好。".repeat(20)));
+    assert!(
+        !is_loop("abcabcx") && !is_loop(&"ab".repeat(20)) && !is_loop("| a | 1 |\n| b | 2 |\n| c | 3 |\n")
+    );
+}

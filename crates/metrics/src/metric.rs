@@ -1,0 +1,173 @@
+use foldhash::HashSet;
+use rayon::prelude::*;
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::text::hash_word;
+use crate::{Corpus, Text};
+
+/// Which way is better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    Lower,
+    Higher,
+    /// A difference is reported, but not called better or worse.
+    Neither,
+}
+
+type Parts = dyn Fn(&Text, &mut [f64]) + Send + Sync;
+type Combine = dyn Fn(&[f64]) -> Option<f64> + Send + Sync;
+type Across = dyn Fn(&Corpus, &[bool]) -> Option<f64> + Send + Sync;
+
+pub enum Measure {
+    /// Each text gives `width` numbers, and `combine` turns their sums over any texts into the value.
+    Summed { width: usize, parts: Box<Parts>, combine: Box<Combine> },
+    /// It compares texts with each other: those of the corpus whose flag is set.
+    Across(Box<Across>),
+}
+
+pub struct Metric {
+    pub name: String,
+    pub goal: Goal,
+    /// Whether texts are cut to a common length before they are compared on it.
+    pub depends_on_length: bool,
+    /// Whether it is the share of texts that pass some test.
+    pub is_rate: bool,
+    pub measure: Measure,
+}
+
+impl Metric {
+    /// The mean, over the texts that have a value.
+    pub fn per_text(
+        name: impl Into<String>,
+        goal: Goal,
+        value: impl Fn(&Text) -> Option<f64> + Send + Sync + 'static,
+    ) -> Self {
+        Self::ratio(name, goal, move |text| Some([value(text).filter(|value| value.is_finite())?, 1.0]))
+    }
+
+    /// The share of texts that pass a test, among those that it applies to.
+    pub fn rate(
+        name: impl Into<String>,
+        goal: Goal,
+        test: impl Fn(&Text) -> Option<bool> + Send + Sync + 'static,
+    ) -> Self {
+        Self { is_rate: true, ..Self::per_text(name, goal, move |text| test(text).map(f64::from)) }
+    }
+
+    /// One total over another.
+    pub fn ratio(
+        name: impl Into<String>,
+        goal: Goal,
+        parts: impl Fn(&Text) -> Option<[f64; 2]> + Send + Sync + 'static,
+    ) -> Self {
+        Self::pooled(
+            name,
+            goal,
+            move |text| parts(text).unwrap_or_default(),
+            |[over, under]| (under > 0.0).then(|| over / under),
+        )
+    }
+
+    /// Any function of totals.
+    pub fn pooled<const N: usize>(
+        name: impl Into<String>,
+        goal: Goal,
+        parts: impl Fn(&Text) -> [f64; N] + Send + Sync + 'static,
+        combine: impl Fn([f64; N]) -> Option<f64> + Send + Sync + 'static,
+    ) -> Self {
+        let measure = Measure::Summed {
+            width: N,
+            parts: Box::new(move |text, out| out.copy_from_slice(&parts(text))),
+            combine: Box::new(move |sums| combine(sums.try_into().ok()?)),
+        };
+        Self { name: name.into(), goal, depends_on_length: true, is_rate: false, measure }
+    }
+
+    /// A function of several texts together.
+    pub fn across(
+        name: impl Into<String>,
+        goal: Goal,
+        value: impl Fn(&Corpus, &[bool]) -> Option<f64> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            goal,
+            depends_on_length: true,
+            is_rate: false,
+            measure: Measure::Across(Box::new(value)),
+        }
+    }
+
+    /// Marks a metric that only has a meaning for a whole text, such as its cost.
+    pub fn of_whole_text(self) -> Self {
+        Self { depends_on_length: false, ..self }
+    }
+
+    /// Its value for some texts.
+    pub fn of(&self, corpus: &Corpus) -> Option<f64> {
+        match &self.measure {
+            Measure::Across(value) => value(corpus, &vec![true; corpus.texts.len()]),
+            Measure::Summed { width, parts, combine } => {
+                let mut rows = vec![0.0; width * corpus.texts.len()];
+                rows.par_chunks_mut(*width).zip(&corpus.texts).for_each(|(row, text)| parts(text, row));
+                combine(
+                    &(0..*width)
+                        .map(|column| rows.iter().skip(column).step_by(*width).sum())
+                        .collect::<Vec<f64>>(),
+                )
+            }
+        }
+    }
+
+    /// Every metric in this program, family by family in the order of their names.
+    pub fn all(setting: &Setting) -> Vec<Self> {
+        let mut families: Vec<_> = inventory::iter::<Family>().collect();
+        families.sort_by_key(|family| family.name);
+        families.into_iter().flat_map(|family| (family.metrics)(setting)).collect()
+    }
+}
+
+/// What metrics may need beyond one text.
+#[derive(Clone, Default)]
+pub struct Setting {
+    /// The names of the prompt template's fields.
+    pub fields: Vec<String>,
+    /// The list for `phrase_rate`.
+    pub phrases: Vec<String>,
+    /// The hashes of words that are known to exist.
+    pub known_words: std::sync::Arc<HashSet<u64>>,
+}
+
+impl Setting {
+    /// Takes as known each word of these texts and their prompts, unless an edit fell inside it.
+    pub fn learn_words<'a>(&mut self, texts: impl ParallelIterator<Item = Text<'a>>) {
+        let add = |mut known: HashSet<u64>, text: Text| {
+            let unedited =
+                text.text.unicode_word_indices().filter(|&(start, word)| !text.is_edited(start, word));
+            known.extend(unedited.map(|(_, word)| word).chain(text.prompt.unicode_words()).map(hash_word));
+            known
+        };
+        self.known_words = texts.fold(HashSet::default, add).flatten_iter().collect::<HashSet<u64>>().into();
+    }
+}
+
+/// The metrics of one file. [`register_metric!`](crate::register_metric) makes one.
+pub struct Family {
+    pub name: &'static str,
+    pub metrics: fn(&Setting) -> Vec<Metric>,
+}
+
+inventory::collect!(Family);
+
+/// Adds the metrics that a function returns to every report, and tests them on awkward texts.
+#[macro_export]
+macro_rules! register_metric {
+    ($metrics:path) => {
+        $crate::inventory::submit! { $crate::Family { name: module_path!(), metrics: $metrics } }
+
+        #[test]
+        fn awkward_texts_give_a_number_or_a_blank() {
+            $crate::testing::check($metrics);
+        }
+    };
+}

@@ -1,0 +1,99 @@
+use std::sync::OnceLock;
+
+use foldhash::{HashSet, HashSetExt};
+use unicode_segmentation::UnicodeSegmentation;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// What it took to generate a text.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub drawn: usize,
+    pub rewinds: usize,
+    pub let_through: usize,
+    /// Why it ended, such as `eos`.
+    pub finish: &'static str,
+}
+
+/// A continuation, and what is known about it. Whatever is not known is empty.
+#[derive(Default)]
+pub struct Text<'a> {
+    pub text: &'a str,
+    pub tokens: &'a [u32],
+    pub prompt: &'a str,
+    /// The parts of a templated prompt, by name.
+    pub fields: Vec<(&'a str, &'a str)>,
+    /// What the same arm wrote earlier in the conversation or chain.
+    pub earlier: Vec<&'a str>,
+    /// Offsets where a penalty or a ban kept the model from going on with a word.
+    pub mid_word_edits: &'a [usize],
+    /// The judge's negative log-likelihood of each of its own tokens, in nats.
+    pub judged: &'a [f32],
+    /// Scores made elsewhere. NaN is missing.
+    pub extra: &'a [f64],
+    pub cost: Option<Cost>,
+    #[doc(hidden)]
+    pub split: [OnceLock<Vec<u64>>; 2],
+}
+
+impl Text<'_> {
+    /// Its Unicode words, hashed without regard to case.
+    pub fn words(&self) -> &[u64] {
+        self.split[0].get_or_init(|| unicode_words(self.text))
+    }
+
+    /// What lies between its white space, hashed exactly.
+    pub fn spaced_words(&self) -> &[u64] {
+        self.split[1]
+            .get_or_init(|| self.text.split_whitespace().map(|word| xxh3_64(word.as_bytes())).collect())
+    }
+
+    /// Whether a mid-word edit fell inside the word at `start`, or cut it short.
+    pub(crate) fn is_edited(&self, start: usize, word: &str) -> bool {
+        let next = self.mid_word_edits.partition_point(|&offset| offset <= start);
+        self.mid_word_edits.get(next).is_some_and(|&offset| offset <= start + word.len())
+    }
+}
+
+pub(crate) fn hash_word(word: &str) -> u64 {
+    match word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        true => xxh3_64(word.as_bytes()),
+        false => xxh3_64(word.to_lowercase().replace('’', "'").as_bytes()),
+    }
+}
+
+/// Words by Unicode's rules, where each Han character is one, hashed without regard to case.
+pub fn unicode_words(text: &str) -> Vec<u64> {
+    text.unicode_words().map(hash_word).collect()
+}
+
+/// A hash of each run of `n` items.
+pub fn ngrams<T: Copy + Into<u64>>(items: &[T], n: usize) -> impl ExactSizeIterator<Item = u64> {
+    let mix = |hash: u64, item: &T| {
+        let wide = u128::from(hash ^ (*item).into()) * 0x9e37_79b9_7f4a_7c15;
+        wide as u64 ^ (wide >> 64) as u64
+    };
+    items.windows(n).map(move |run| run.iter().fold(0x243f_6a88_85a3_08d3, mix))
+}
+
+/// For each run of `n` items, whether it has come before.
+pub fn repeated<T: Copy + Into<u64>>(items: &[T], n: usize) -> impl ExactSizeIterator<Item = bool> {
+    let mut seen = HashSet::with_capacity(items.len());
+    ngrams(items, n).map(move |ngram| !seen.insert(ngram))
+}
+
+/// The share of flags that are set, if there are any flags.
+pub fn share(flags: impl IntoIterator<Item = bool>) -> Option<f64> {
+    let (set, all) =
+        flags.into_iter().fold((0u32, 0u32), |(set, all), flag| (set + u32::from(flag), all + 1));
+    (all > 0).then(|| f64::from(set) / f64::from(all))
+}
+
+/// The share of `len` items that lie in a flagged run of `n`, given a flag for each run.
+pub(crate) fn coverage(len: usize, n: usize, flags: impl Iterator<Item = bool>) -> Option<f64> {
+    let (mut covered, mut reach) = (0, 0);
+    for (start, _) in flags.enumerate().filter(|(_, flag)| *flag) {
+        covered += start + n - reach.max(start);
+        reach = start + n;
+    }
+    (len > 0).then(|| covered as f64 / len as f64)
+}
