@@ -1,12 +1,13 @@
 //! The KV pool, and attention straight over its pages: one kernel for prefill and decode.
 
+use std::cell::RefCell;
 use std::io;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
-use rayon::prelude::*;
 
-use super::memory::{Block, Shared};
+use super::memory::{Block, Output, Shared};
 use super::rowwise::exp;
+use super::threads::share_out;
 use super::tile::{self, Ahead, F32, LANES, MOST_ROWS, with_rows};
 use crate::{Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 
@@ -60,28 +61,13 @@ impl Pool {
     pub(super) fn attend(&mut self, level: Level, qkv: &[f32], layer: usize, pass: &Pass) -> Vec<f32> {
         let heads = self.heads;
         assert!(layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
-        let mut output = vec![0.0; pass.rows() * heads.queries * heads.dim];
-        let work = Work {
-            heads,
-            layer,
-            qkv,
-            page_len: self.page_len(),
-            pages_per_slab: self.pages_per_slab(),
-            slabs: self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect(),
-            output: Shared::new(&mut output),
+        let (page_len, pages_per_slab) = (self.page_len(), self.pages_per_slab());
+        let slabs = self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect();
+        let fill = |output: Output| {
+            Work { heads, layer, qkv, page_len, pages_per_slab, slabs, output }.run(level, pass)
         };
-        (0..pass.sequences().len() * heads.keys).into_par_iter().for_each_init(Vec::new, |scores, index| {
-            let (first_row, sequence) = &pass.sequences()[index / heads.keys];
-            let head = Head { work: &work, sequence, first_row: *first_row, index: index % heads.keys };
-            head.store();
-            let attend =
-                |scores: &mut Vec<_>, tile| dispatch!(level, simd => head.attend(simd, tile, scores));
-            match head.queries().div_ceil(MOST_ROWS) {
-                1 => attend(scores, 0),
-                tiles => (0..tiles).into_par_iter().for_each_init(Vec::new, attend),
-            }
-        });
-        output
+        // SAFETY: every query of every head is in a tile.
+        unsafe { Output::collect(pass.rows() * heads.queries * heads.dim, fill) }
     }
 }
 
@@ -100,7 +86,28 @@ struct Work<'a> {
     page_len: usize,
     pages_per_slab: usize,
     slabs: Vec<Shared<'a, f32>>,
-    output: Shared<'a, f32>,
+    output: Output<'a>,
+}
+
+thread_local! {
+    static SCORES: RefCell<Vec<[f32; LANES]>> = RefCell::default();
+}
+
+impl Work<'_> {
+    fn run(&self, level: Level, pass: &Pass) {
+        share_out(pass.sequences().len() * self.heads.keys, |index| {
+            let (first_row, sequence) = &pass.sequences()[index / self.heads.keys];
+            let head = Head { work: self, sequence, first_row: *first_row, index: index % self.heads.keys };
+            head.store();
+            let attend = |tile| {
+                SCORES.with_borrow_mut(|scores| dispatch!(level, simd => head.attend(simd, tile, scores)))
+            };
+            match head.queries().div_ceil(MOST_ROWS) {
+                1 => attend(0),
+                tiles => share_out(tiles, attend),
+            }
+        });
+    }
 }
 
 /// One key head of one sequence. Its queries are those of its group of query heads, token by token.
@@ -241,11 +248,9 @@ impl Head<'_> {
         }
         let columns = (heads.dim - vector * LANES).min(V * LANES);
         for r in 0..R {
-            let mut scaled = [[0.0; LANES]; V];
-            (0..V).for_each(|v| (sums[r][v] * scales[r]).store_array(&mut scaled[v]));
+            sums[r].iter_mut().for_each(|sum| *sum *= scales[r]);
             // SAFETY: only this tile has this query.
-            unsafe { self.work.output.part(outputs[r] + vector * LANES, columns) }
-                .copy_from_slice(&scaled.as_flattened()[..columns]);
+            unsafe { self.work.output.write(outputs[r] + vector * LANES, columns, sums[r]) };
         }
     }
 }

@@ -1,11 +1,12 @@
 use std::borrow::Cow;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
-use rayon::prelude::*;
 
 use super::Cpu;
-use super::memory::Shared;
+use super::memory::Output;
 use super::packed::Packed;
+use super::rowwise::load;
+use super::threads::share_out;
 use super::tile::{self, Ahead, Bf16Widened, F32, LANES, MOST_ROWS, Product, with_rows};
 
 /// One product of rows and a matrix, as tiles that threads take in the order of the weights.
@@ -14,38 +15,18 @@ struct Work<'a> {
     bias: Option<&'a [f32]>,
     rows: usize,
     tiles_per_panel: usize,
-    output: Shared<'a, f32>,
+    output: Output<'a>,
 }
 
 pub fn linear(cpu: Cpu, x: &[f32], weight: &Packed, bias: Option<&[f32]>) -> Vec<f32> {
     let rows = x.len() / weight.inputs;
-    let mut output = vec![0.0; rows * weight.outputs];
-    let work = Work {
-        weight,
-        bias,
-        rows,
-        tiles_per_panel: rows.div_ceil(MOST_ROWS),
-        output: Shared::new(&mut output),
-    };
-    let tiles = (0..weight.outputs.div_ceil(weight.vectors * LANES) * work.tiles_per_panel).into_par_iter();
-    if !weight.is_bf16 {
-        tiles.for_each(|index| dispatch!(cpu.level, simd => work.tile(simd, F32, x, index)));
-        return output;
+    let tiles_per_panel = rows.div_ceil(MOST_ROWS);
+    // SAFETY: the tiles cover every row of every panel.
+    unsafe {
+        Output::collect(rows * weight.outputs, |output| {
+            Work { weight, bias, rows, tiles_per_panel, output }.run(cpu, x)
+        })
     }
-
-    let pairs = paired(x, weight.inputs);
-    let pairs: &[[f32; 2]] = pairs.as_chunks().0;
-    match tile::Bf16Dot::detect(cpu.level).filter(|_| cpu.bf16_dot) {
-        #[cfg(target_arch = "x86_64")]
-        Some(dot) => {
-            let rounded: Vec<u32> =
-                dot.0.vectorize(|| pairs.iter().map(|&[a, b]| to_bf16(a) | to_bf16(b) << 16).collect());
-            // SAFETY: `dot` proves that the CPU has these features.
-            tiles.for_each(|index| unsafe { work.dot_tile(dot, &rounded, index) });
-        }
-        _ => tiles.for_each(|index| dispatch!(cpu.level, simd => work.tile(simd, Bf16Widened, pairs, index))),
-    }
-    output
 }
 
 /// The rows, each padded to an even length.
@@ -65,6 +46,31 @@ fn to_bf16(value: f32) -> u32 {
 }
 
 impl Work<'_> {
+    fn run(&self, cpu: Cpu, x: &[f32]) {
+        let Packed { outputs, inputs, vectors, is_bf16, .. } = *self.weight;
+        let tiles = outputs.div_ceil(vectors * LANES) * self.tiles_per_panel;
+        if !is_bf16 {
+            return share_out(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, F32, x, index)));
+        }
+        let pairs = paired(x, inputs);
+        let pairs: &[[f32; 2]] = pairs.as_chunks().0;
+        match tile::Bf16Dot::detect(cpu.level).filter(|_| cpu.bf16_dot) {
+            #[cfg(target_arch = "x86_64")]
+            Some(dot) => {
+                let mut rounded = vec![0; pairs.len()];
+                dispatch!(cpu.level, _simd => for (rounded, &[a, b]) in rounded.iter_mut().zip(pairs) {
+                    *rounded = to_bf16(a) | to_bf16(b) << 16;
+                });
+                // SAFETY: `dot` proves that the CPU has these features.
+                share_out(tiles, |index| unsafe { self.dot_tile(dot, &rounded, index) });
+            }
+            _ => share_out(
+                tiles,
+                |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)),
+            ),
+        }
+    }
+
     /// The list is that of `fearless_simd::Avx512`, whose operations inline only into a superset, plus bf16.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(
@@ -133,16 +139,14 @@ impl Work<'_> {
 
         let first_column = panel * V * LANES;
         let columns = (outputs - first_column).min(V * LANES);
-        for (r, sums) in sums.iter().enumerate() {
-            // SAFETY: no other tile has these columns of this row.
-            let output = unsafe { self.output.part((first_row + r) * outputs + first_column, columns) };
-            match output.as_chunks_mut::<LANES>().0 {
-                whole if whole.len() == V => (0..V).for_each(|v| sums[v].store_array(&mut whole[v])),
-                _ => output.copy_from_slice(&sums.map(|sum| sum.to_array()).as_flattened()[..columns]),
-            }
+        for (r, mut sums) in sums.into_iter().enumerate() {
             if let Some(bias) = self.bias {
-                output.iter_mut().zip(&bias[first_column..]).for_each(|(value, bias)| *value += bias);
+                for v in (0..V).take_while(|v| v * LANES < columns) {
+                    sums[v] += load(simd, bias, first_column + v * LANES, 0.0);
+                }
             }
+            // SAFETY: no other tile has these columns of this row.
+            unsafe { self.output.write((first_row + r) * outputs + first_column, columns, sums) };
         }
     }
 }

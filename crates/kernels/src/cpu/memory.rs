@@ -1,7 +1,11 @@
 use std::io;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
+use fearless_simd::{f32x16, prelude::*};
 use memmap2::MmapMut;
+
+use super::tile::LANES;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -64,5 +68,37 @@ impl<'a, T> Shared<'a, T> {
         assert!(start + len <= self.len);
         // SAFETY: it is in bounds, and the caller vouches for the rest.
         unsafe { std::slice::from_raw_parts(self.start.add(start), len) }
+    }
+}
+
+/// Values that several threads write. They are not zeroed first, as one thread would have to do it.
+pub struct Output<'a>(Shared<'a, MaybeUninit<f32>>);
+
+impl Output<'_> {
+    /// # Safety
+    /// `fill` must write every one of the `len` values.
+    pub unsafe fn collect(len: usize, fill: impl FnOnce(Output)) -> Vec<f32> {
+        let mut values = Vec::with_capacity(len);
+        fill(Output(Shared::new(&mut values.spare_capacity_mut()[..len])));
+        // SAFETY: the caller vouches that they are all written.
+        unsafe { values.set_len(len) };
+        values
+    }
+
+    /// Writes the first `len` lanes of `vectors`, from `start` on.
+    ///
+    /// # Safety
+    /// No other thread may write there.
+    #[inline(always)]
+    pub unsafe fn write<S: Simd, const V: usize>(&self, start: usize, len: usize, vectors: [f32x16<S>; V]) {
+        // SAFETY: the caller vouches for it.
+        let target = unsafe { self.0.part(start, len) };
+        let mut lanes = [[0.0; LANES]; V];
+        (0..V).for_each(|v| vectors[v].store_array(&mut lanes[v]));
+        // With the length known, the usual case compiles to plain stores.
+        match len == V * LANES {
+            true => target[..V * LANES].write_copy_of_slice(lanes.as_flattened()),
+            false => target.write_copy_of_slice(&lanes.as_flattened()[..len]),
+        };
     }
 }

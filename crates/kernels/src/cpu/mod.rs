@@ -8,6 +8,7 @@ mod linear;
 mod memory;
 mod packed;
 mod rowwise;
+mod threads;
 mod tile;
 
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};

@@ -24,7 +24,7 @@ fn by_row(x: &[f32], widths: [usize; 2], fill: impl Fn(usize, &[f32], &mut [f32]
 
 /// A vector of the values from `at` on, padded with `filler`.
 #[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f32], at: usize, filler: f32) -> f32x16<S> {
+pub fn load<S: Simd>(simd: S, values: &[f32], at: usize, filler: f32) -> f32x16<S> {
     match values[at..].first_chunk() {
         Some(whole) => f32x16::load_array_ref(simd, whole),
         None => f32x16::from_fn(simd, |lane| values.get(at + lane).copied().unwrap_or(filler)),

@@ -135,9 +135,8 @@ impl Paragraph {
     }
 
     fn end_paragraph(&self, reader: &mut Reader, path: &Path) {
-        let (mut opening, start) = (std::mem::take(&mut reader.current), reader.start.take());
+        let (opening, start) = (std::mem::take(&mut reader.current), reader.start.take());
         reader.word = None;
-        opening.words.truncate(self.opening_len());
         if opening.words.len() >= self.min_words
             && start.is_some_and(|start| path.scope(&self.scope).contains(&start))
         {
@@ -146,7 +145,9 @@ impl Paragraph {
     }
 
     fn repeats(&self, current: &Opening, earlier: &Opening) -> bool {
-        let needed = self.threshold * current.words.len().max(earlier.words.len()) as f64 - 1e-9;
+        let needed = self.threshold
+            * current.words.len().max(earlier.words.len().min(self.opening_len())) as f64
+            - 1e-9;
         let at_most = (current.words.len() - (current.bits & !earlier.bits).count_ones() as usize)
             .min(earlier.words.len());
         at_most as f64 >= needed && words_in_common(&current.words, &earlier.words) as f64 >= needed

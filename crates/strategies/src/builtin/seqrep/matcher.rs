@@ -20,13 +20,13 @@ pub struct Matcher {
     scope: Scope,
     /// The budget for mismatches. Passing over an unequal pair costs 1.
     #[schemars(range(min = 0, max = 1_000_000))]
-    tolerance: f64,
+    tolerance: f32,
     /// The budget that each equal pair earns.
     #[schemars(range(min = 0, max = 1000))]
-    tolerance_match_credit: f64,
+    tolerance_match_credit: f32,
     /// The cost of skipping one token on one side.
     #[schemars(range(min = 0, max = 1_000_000))]
-    tolerance_half_step_cost: f64,
+    tolerance_half_step_cost: f32,
     /// An unequal pair adds to the length at once, not at the next equal pair.
     flag_immediate_wildcard: bool,
     /// A second mismatch in a row ends a match.
@@ -54,27 +54,34 @@ impl Default for Matcher {
     }
 }
 
-/// Budgets are counted in millionths, so that ten credits of 0.1 pay for exactly one mismatch.
-const WHOLE_STEP: i64 = 1_000_000;
-
-struct Prices {
-    start: i64,
-    credit: i64,
-    half_step: i64,
-    cap: i64,
-}
+/// The cost of passing over an unequal pair.
+const WHOLE_STEP: f32 = 1.0;
 
 impl Matcher {
     pub fn min_length(&self) -> usize {
         self.min_length.unwrap_or(0)
     }
 
-    fn prices(&self) -> Prices {
-        let [start, credit, half_step] =
-            [self.tolerance, self.tolerance_match_credit, self.tolerance_half_step_cost]
-                .map(|price| (price * WHOLE_STEP as f64).round() as i64);
-        let cap = if self.flag_tolerance_cap_initial || credit == 0 { start } else { i64::MAX };
-        Prices { start, credit, half_step, cap }
+    /// The most that the budget can reach.
+    fn budget_cap(&self) -> f32 {
+        if self.flag_tolerance_cap_initial || self.tolerance_match_credit == 0.0 {
+            self.tolerance
+        } else {
+            f32::MAX
+        }
+    }
+
+    /// Credit is added a pair at a time in single precision, as the original did, because the
+    /// rounding decides matches whose budget comes to exactly a step's cost.
+    fn earn(&self, mut budget: f32, pairs: usize) -> f32 {
+        let cap = self.budget_cap();
+        for _ in 0..pairs {
+            budget += self.tolerance_match_credit;
+            if budget >= cap || self.tolerance_match_credit == 0.0 {
+                return budget.min(cap);
+            }
+        }
+        budget
     }
 
     /// The positions that an earlier occurrence may cover.
@@ -90,7 +97,7 @@ impl Matcher {
 
     /// Visits each match, as the token that followed it and its length.
     pub fn continuations(&self, path: &Path, mut visit: impl FnMut(Token, usize)) {
-        let (earlier, prices) = (self.earlier(path), self.prices());
+        let earlier = self.earlier(path);
         let ends = earlier.start + self.min_length() - 1..earlier.end.min(path.len() - 1);
         if ends.is_empty() {
             return;
@@ -100,34 +107,34 @@ impl Matcher {
                 visit(path.tokens()[end + 1], len);
             }
         };
-        if prices.cap < prices.half_step.min(WHOLE_STEP) {
+        if self.budget_cap() < self.tolerance_half_step_cost.min(WHOLE_STEP) {
             return path
                 .tail_matches(earlier.start..path.len())
                 .iter()
                 .for_each(|found| report(found.end, found.len));
         }
         let mut runs = Runs { path, start: earlier.start, tables: Vec::new() };
-        for (word, mut bits) in self.hopeful_ends(path, &ends, &prices).into_iter().enumerate() {
+        for (word, mut bits) in self.hopeful_ends(path, &ends).into_iter().enumerate() {
             while bits != 0 {
                 let end = ends.start + 64 * word + bits.trailing_zeros() as usize;
                 bits &= bits - 1;
                 if end < ends.end {
-                    report(end, self.walk(&mut runs, &prices, end));
+                    report(end, self.walk(&mut runs, end));
                 }
             }
         }
     }
 
     /// A bit for each of `ends`, set if a walk from there can reach an equal pair on its first budget.
-    fn hopeful_ends(&self, path: &Path, ends: &Range<usize>, prices: &Prices) -> Vec<u64> {
-        let budget = if self.flag_tolerance_no_first { -1 } else { prices.start };
+    fn hopeful_ends(&self, path: &Path, ends: &Range<usize>) -> Vec<u64> {
+        let budget = if self.flag_tolerance_no_first { -1.0 } else { self.tolerance };
         let passes = (budget / WHOLE_STEP) as usize;
         let needs_no_equal_pair = self.flag_immediate_wildcard && passes >= self.min_length();
         if needs_no_equal_pair || passes > 16 {
             return vec![u64::MAX; ends.len().div_ceil(64)];
         }
         let can_half_step =
-            |after_passes: usize| budget - after_passes as i64 * WHOLE_STEP >= prices.half_step;
+            |after_passes: usize| budget - after_passes as f32 * WHOLE_STEP >= self.tolerance_half_step_cost;
         let mut bits = vec![0u64; ends.len().div_ceil(64)];
         for (back, &token) in path.tokens().iter().rev().enumerate().take(passes + 2) {
             // How far the earlier side may have moved when the tail side is at this token.
@@ -150,10 +157,11 @@ impl Matcher {
     }
 
     /// The length of the match that ends at `end`.
-    fn walk(&self, runs: &mut Runs, prices: &Prices, end: usize) -> usize {
+    fn walk(&self, runs: &mut Runs, end: usize) -> usize {
         let tokens = &runs.path.tokens()[runs.start..];
         let (mut earlier, mut tail) = (end - runs.start, tokens.len() - 1);
-        let (mut len, mut provisional, mut budget) = (0, 0, prices.start);
+        let (mut len, mut provisional, mut budget) = (0, 0, self.tolerance);
+        let half_step = self.tolerance_half_step_cost;
         let mut may_repair = !self.flag_tolerance_no_first;
         loop {
             if tokens[earlier] == tokens[tail] {
@@ -162,18 +170,17 @@ impl Matcher {
                 if run > earlier {
                     return len;
                 }
-                budget = (budget + run as i64 * prices.credit).min(prices.cap);
+                budget = self.earn(budget, run);
                 (earlier, tail, may_repair) = (earlier - run, tail - run, true);
             }
             if earlier == 0 || !may_repair {
                 return len;
             }
             may_repair = !self.flag_tolerance_no_consecutive;
-            if budget >= prices.half_step && tokens[earlier - 1] == tokens[tail] {
-                (earlier, budget) = (earlier - 1, budget - prices.half_step);
-            } else if budget >= prices.half_step && tail - 1 > earlier && tokens[tail - 1] == tokens[earlier]
-            {
-                (tail, budget) = (tail - 1, budget - prices.half_step);
+            if budget >= half_step && tokens[earlier - 1] == tokens[tail] {
+                (earlier, budget) = (earlier - 1, budget - half_step);
+            } else if budget >= half_step && tail - 1 > earlier && tokens[tail - 1] == tokens[earlier] {
+                (tail, budget) = (tail - 1, budget - half_step);
             } else if budget >= WHOLE_STEP {
                 (earlier, tail, budget) = (earlier - 1, tail - 1, budget - WHOLE_STEP);
                 *(if self.flag_immediate_wildcard { &mut len } else { &mut provisional }) += 1;
@@ -231,7 +238,12 @@ mod tests {
         let window =
             &history[usize::try_from(matcher.last_n).map_or(0, |n| history.len().saturating_sub(n))..];
         let at = |position: isize| window[position as usize];
-        let Prices { start, credit, half_step, .. } = matcher.prices();
+        let Matcher {
+            tolerance: start,
+            tolerance_match_credit: credit,
+            tolerance_half_step_cost: half_step,
+            ..
+        } = *matcher;
         let length = |end: usize| {
             let (mut earlier, mut tail) = (end as isize, window.len() as isize - 1);
             let (mut len, mut provisional, mut budget, mut previous) = (0, 0, start, None);

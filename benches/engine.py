@@ -1,0 +1,194 @@
+#!/usr/bin/env python3
+"""Times unloop beside a native llama.cpp server, the two sides taking turns.
+
+docs/performance.md has the method, and says what the peer's folder must hold.
+"""
+
+import argparse
+import json
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+MODELS = {
+    "GPT-2": ("openai-community/gpt2", "gpt2-f32.gguf"),
+    "SmolLM2": ("HuggingFaceTB/SmolLM2-135M", "smollm2-135m-bf16.gguf"),
+}
+Settings = dict[str, Any]
+GREEDY: Settings = {"samplers": ["top_k"], "top_k": 1}
+PENALTY: Settings = {"samplers": ["penalties", "top_k"], "top_k": 1, "repeat_penalty": 1.3, "repeat_last_n": 160}
+DRY: Settings = {"dry_multiplier": 0.8, "dry_penalty_last_n": 160}
+SAMPLED: Settings = {"samplers": ["dry", "min_p", "temperature"], "min_p": 0.1, "temperature": 0.8, "seed": 0}
+MULTIPLIERS = [step / 10 for step in range(1, 9)]
+
+
+@dataclass
+class Work:
+    name: str
+    model: str
+    goal: float
+    #: An arm for each, on our side and on the server's.
+    chains: list[list[str]]
+    settings: list[Settings]
+    prompts: int = 32
+    prompt_tokens: int = 32
+    new_tokens: int = 128
+    #: The prompt's own words loop, so that greedy decoding does from the start.
+    looping: bool = False
+    judging: bool = False
+    server_flags: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def works() -> list[Work]:
+    penalty = [["penalties:repeat=1.3:last_n=-1", "greedy"]], [PENALTY]
+    greedy = [["greedy"]], [GREEDY]
+    sweep = (
+        [[f"dry:{m}", "min_p:0.1", "temperature:0.8"] for m in MULTIPLIERS],
+        [DRY | SAMPLED | {"dry_multiplier": m} for m in MULTIPLIERS],
+    )
+    rewind = (
+        [["seqrep:min_length=5:last_n=-1:flag_rewind_mode", "greedy"]],
+        [DRY | {"samplers": ["dry", "top_k"], "top_k": 1}],
+    )
+    long = {"prompts": 8, "prompt_tokens": 2000, "new_tokens": 1}
+    drafting = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "8"]
+    return [
+        Work("32 prompts", "GPT-2", 2, *penalty),
+        Work("32 prompts", "SmolLM2", 2, *penalty),
+        Work("32 prompts, our side held to AVX2", "SmolLM2", 0, *penalty, environment={"UNLOOP_SIMD": "avx2"}),
+        Work("32 prompts, sweep of 8 arms", "SmolLM2", 4, *sweep),
+        Work("One stream", "GPT-2", 1, *penalty, prompts=1),
+        Work("One stream", "SmolLM2", 1.15, *penalty, prompts=1),
+        Work("One looping stream", "SmolLM2", 2, *greedy, prompts=1, looping=True),
+        Work("One looping stream, server drafting", "SmolLM2", 0, *greedy, 1, looping=True, server_flags=drafting),
+        Work("32 prompts, rewinding against DRY", "SmolLM2", 1.3, *rewind),
+        Work("8 prompts of 2,000 tokens", "SmolLM2", 1.3, *greedy, **long),
+        Work("Judging 8 texts of 2,000 tokens", "SmolLM2", 1.3, *greedy, **long, judging=True),
+    ]
+
+
+def texts(work: Work) -> list[str]:
+    """Runs of the project's own openings, long enough to cut a prompt from."""
+    lines = (ROOT / "datasets/stories.jsonl").read_text().splitlines()
+    openings = [json.loads(line)["prompt"] for line in lines]
+    if work.looping:
+        return ["The train left the station at nine. " * 30]
+    return [" ".join((openings * 2)[index * 4 :][:100]) for index in range(work.prompts)]
+
+
+def run_ours(work: Work, binary: str, threads: int) -> tuple[float, list[list[int]]]:
+    """Returns the seconds that the work took, without loading, and the prompts' tokens."""
+    model = MODELS[work.model][0]
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def unloop(*arguments: str) -> float:
+            started = time.perf_counter()
+            command = [binary, *arguments, "--threads", str(threads)]
+            subprocess.run(command, cwd=scratch, check=True, capture_output=True, env=os.environ | work.environment)
+            return time.perf_counter() - started
+
+        folder = Path(scratch)
+        (folder / "texts.json").write_text(json.dumps([{"text": text} for text in texts(work)]))
+        arms = [f'[[arm]]\nname = "{i}"\nstrategies = {json.dumps(chain)}\n' for i, chain in enumerate(work.chains)]
+        (folder / "bench.toml").write_text(
+            f'model = "{model}"\nmax_tokens = {work.new_tokens}\neos = "ban"\n'
+            f'[prompts]\nfile = "texts.json"\nprefix_tokens = {work.prompt_tokens}\n{"".join(arms)}'
+        )
+        unloop("run", "bench.toml", "--out", "run")
+        records = [json.loads(line) for line in (folder / "run/generations.jsonl").read_text().splitlines()]
+        assert all(len(record["tokens"]) == work.new_tokens for record in records)
+        seconds = json.loads((folder / "run/manifest.json").read_text())["generate_seconds"]
+        if work.judging:
+            (folder / "long.json").write_text(json.dumps([record["prompt"] for record in records]))
+            (folder / "short.json").write_text('["a"]')
+            seconds = unloop("score", "long.json", "--judge", model) - unloop("score", "short.json", "--judge", model)
+        return seconds, [record["prompt_tokens"] for record in records if record["arm"] == "0"]
+
+
+@contextmanager
+def server(work: Work, peer: Path, threads: int, flags: list[str]) -> Iterator[str]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    context = work.prompts * -(-(work.prompt_tokens + work.new_tokens + 16) // 256) * 256
+    options = {"-m": peer / "gguf" / MODELS[work.model][1], "-t": threads, "-np": work.prompts, "-c": context}
+    command = [peer / "build/bin/llama-server", "--host", "127.0.0.1", "--port", port, "--cache-ram", 0]
+    command += [word for pair in options.items() for word in pair] + flags + work.server_flags
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            url = f"http://127.0.0.1:{port}"
+            for _ in range(600):
+                try:
+                    urllib.request.urlopen(f"{url}/health").close()
+                    break
+                except OSError:
+                    if process.poll() is not None:
+                        raise SystemExit(f"the server did not start: {command}") from None
+                    time.sleep(0.1)
+            yield url
+        finally:
+            process.kill()
+
+
+def run_theirs(work: Work, url: str, prompts: list[list[int]]) -> float:
+    def answer(slot: int) -> None:
+        # A prompt's arms go to one slot, so that the server reuses the prompt's cache.
+        for settings in work.settings:
+            body = settings | {"prompt": prompts[slot], "n_predict": work.new_tokens, "ignore_eos": True, "id_slot": slot}
+            request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
+            with urllib.request.urlopen(request) as response:
+                assert json.load(response)["tokens_predicted"] == work.new_tokens
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(len(prompts)) as pool:
+        list(pool.map(answer, range(len(prompts))))
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", help="the unloop program")
+    parser.add_argument("--peer", type=Path, default=Path.home() / ".cache/unloop-peers", help="llama.cpp's folder")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, nargs="*", help="only these rows of the table, from 1")
+    parser.add_argument("--flash", choices=["on", "off"], help="the server's flash attention [default: the quicker]")
+    arguments = parser.parse_args()
+    binary = str(Path(arguments.binary).resolve())
+    if not (arguments.peer / "build/bin/llama-server").exists():
+        parser.error(f"{arguments.peer} has no build/bin/llama-server; see docs/performance.md")
+
+    print("| Work | Model | unloop, tokens/s | llama.cpp, tokens/s | Ratio | Goal |\n|:--|:--|--:|--:|--:|--:|")
+    for number, work in enumerate(works(), 1):
+        if arguments.rows and number not in arguments.rows:
+            continue
+        ours: list[float] = []
+        theirs: dict[str, list[float]] = {flash: [] for flash in ([arguments.flash] if arguments.flash else ["on", "off"])}
+        for _ in range(arguments.rounds):
+            seconds, prompts = run_ours(work, binary, arguments.threads)
+            ours.append(seconds)
+            for flash, times in theirs.items():
+                with server(work, arguments.peer, arguments.threads, ["-fa", flash]) as url:
+                    times.append(run_theirs(work, url, prompts))
+            # The first round finds the server's best setting, and the others keep to it.
+            theirs = dict([min(theirs.items(), key=lambda entry: entry[1])])
+        each = work.prompt_tokens if work.new_tokens == 1 else work.new_tokens
+        tokens = work.prompts * len(work.chains) * each
+        fast, slow = (tokens / statistics.median(times) for times in (ours, *theirs.values()))
+        print(f"| {work.name} | {work.model} | {fast:.0f} | {slow:.0f} | {fast / slow:.2f} | {work.goal or ''} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
