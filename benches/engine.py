@@ -7,18 +7,18 @@ docs/performance.md has the method, and says what the peer's folder must hold.
 import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from llama_server import serve
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = {
@@ -117,36 +117,23 @@ def run_ours(work: Work, binary: str, threads: int) -> tuple[float, list[list[in
         return seconds, [record["prompt_tokens"] for record in records if record["arm"] == "0"]
 
 
-@contextmanager
-def server(work: Work, peer: Path, threads: int, flags: list[str]) -> Iterator[str]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+def server(work: Work, peer: Path, threads: int, flags: list[str]) -> AbstractContextManager[str]:
     context = work.prompts * -(-(work.prompt_tokens + work.new_tokens + 16) // 256) * 256
-    options = {"-m": peer / "gguf" / MODELS[work.model][1], "-t": threads, "-np": work.prompts, "-c": context}
-    command = [peer / "build/bin/llama-server", "--host", "127.0.0.1", "--port", port, "--cache-ram", 0]
-    command += [word for pair in options.items() for word in pair] + flags + work.server_flags
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            url = f"http://127.0.0.1:{port}"
-            for _ in range(600):
-                try:
-                    urllib.request.urlopen(f"{url}/health").close()
-                    break
-                except OSError:
-                    if process.poll() is not None:
-                        raise SystemExit(f"the server did not start: {command}") from None
-                    time.sleep(0.1)
-            yield url
-        finally:
-            process.kill()
+    sizes = ["-t", threads, "-np", work.prompts, "-c", context, "--cache-ram", 0]
+    model = peer / "gguf" / MODELS[work.model][1]
+    return serve(peer / "build/bin/llama-server", ["-m", model, *sizes, *flags, *work.server_flags])
 
 
 def run_theirs(work: Work, url: str, prompts: list[list[int]]) -> float:
     def answer(slot: int) -> None:
         # A prompt's arms go to one slot, so that the server reuses the prompt's cache.
         for settings in work.settings:
-            body = settings | {"prompt": prompts[slot], "n_predict": work.new_tokens, "ignore_eos": True, "id_slot": slot}
+            body = settings | {
+                "prompt": prompts[slot],
+                "n_predict": work.new_tokens,
+                "ignore_eos": True,
+                "id_slot": slot,
+            }
             request = urllib.request.Request(f"{url}/completion", json.dumps(body).encode())
             with urllib.request.urlopen(request) as response:
                 assert json.load(response)["tokens_predicted"] == work.new_tokens
@@ -175,7 +162,9 @@ def main() -> None:
         if arguments.rows and number not in arguments.rows:
             continue
         ours: list[float] = []
-        theirs: dict[str, list[float]] = {flash: [] for flash in ([arguments.flash] if arguments.flash else ["on", "off"])}
+        theirs: dict[str, list[float]] = {
+            flash: [] for flash in ([arguments.flash] if arguments.flash else ["on", "off"])
+        }
         for _ in range(arguments.rounds):
             seconds, prompts = run_ours(work, binary, arguments.threads)
             ours.append(seconds)
@@ -187,7 +176,10 @@ def main() -> None:
         each = work.prompt_tokens if work.new_tokens == 1 else work.new_tokens
         tokens = work.prompts * len(work.chains) * each
         fast, slow = (tokens / statistics.median(times) for times in (ours, *theirs.values()))
-        print(f"| {work.name} | {work.model} | {fast:.0f} | {slow:.0f} | {fast / slow:.2f} | {work.goal or ''} |", flush=True)
+        print(
+            f"| {work.name} | {work.model} | {fast:.0f} | {slow:.0f} | {fast / slow:.2f} | {work.goal or ''} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

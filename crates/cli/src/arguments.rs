@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use unloop_core::{Batching, Precision, Token};
-use unloop_lab::{Overrides, Shard, default_kv_memory};
+use unloop_lab::{Overrides, Shard};
+use unloop_models::default_kv_memory;
 
 /// Decoding with backtracking for language models, and a lab that measures whether it helps.
 #[derive(Parser)]
@@ -15,6 +16,9 @@ pub struct Arguments {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<u16>,
+    /// Where models run
+    #[arg(long, global = true, value_enum, default_value = "cpu")]
+    pub device: Device,
 }
 
 #[derive(Subcommand)]
@@ -47,6 +51,20 @@ pub enum Command {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Device {
     Cpu,
+    /// An NVIDIA GPU. It needs the `cuda` feature
+    Cuda,
+    /// A GPU through Vulkan or Metal. It needs the `wgpu` feature
+    Wgpu,
+}
+
+impl From<Device> for unloop_models::Device {
+    fn from(device: Device) -> Self {
+        match device {
+            Device::Cpu => Self::Cpu,
+            Device::Cuda => Self::Cuda,
+            Device::Wgpu => Self::Wgpu,
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,7 +89,7 @@ pub enum Eos {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Speed (none of these changes a text)")]
+#[command(next_help_heading = "Speed (on the CPU, none of these changes a text)")]
 pub struct Engine {
     /// How many different texts share a pass of the model
     #[arg(long, value_name = "N", default_value = "64")]
@@ -85,9 +103,6 @@ pub struct Engine {
     /// Never check the rest of a repeat ahead of time
     #[arg(long)]
     no_drafting: bool,
-    /// Where the model runs
-    #[arg(long, value_enum, default_value = "cpu")]
-    device: Device,
 }
 
 impl Engine {
@@ -142,7 +157,7 @@ pub struct Source {
     /// The text to continue, or with --chat the user's message
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub prompt: Option<String>,
-    /// Read the prompt from a file, exactly as it is
+    /// Read the prompt from a file, with its last newline
     #[arg(long, value_name = "FILE")]
     pub prompt_file: Option<PathBuf>,
     /// The prompt as token ids, such as 464,3290
@@ -153,7 +168,7 @@ pub struct Source {
 /// One text to write.
 #[derive(Args)]
 pub struct Request {
-    /// A Hub name, a folder, or a table model's JSON file
+    /// A Hub name, a folder, a GGUF file, or a table model's JSON file
     #[arg(long, short)]
     pub model: String,
     #[command(flatten)]

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanDuration;
 use unloop_core::{failure, require};
-use unloop_lab::{Experiment, Overrides, ReportOptions, RunOptions, ScoreOptions, Summary, TuneOptions};
+use unloop_lab::{
+    Experiment, Host, Overrides, ReportOptions, RunOptions, ScoreOptions, Summary, TuneOptions,
+};
 
 use crate::Outcome;
 use crate::arguments::{Report, Run, Score, Tune};
-use crate::host::Terminal;
 use crate::output::{printable, table, tell};
 
 const STARTER: [(&str, &str); 2] = [
@@ -35,9 +36,8 @@ fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<(
     writeln!(out, "The intervals, plots and texts are in {}", folder.join("report.html").display())
 }
 
-pub fn run(out: &mut impl Write, arguments: Run) -> Outcome {
-    let (host, experiment) =
-        (Terminal::default(), Experiment::read(&arguments.experiment, &arguments.overrides())?);
+pub fn run(out: &mut impl Write, host: &dyn Host, arguments: Run) -> Outcome {
+    let experiment = Experiment::read(&arguments.experiment, &arguments.overrides())?;
     let Run { shard, redo, engine, .. } = arguments;
     let options = RunOptions {
         out: report_folder(arguments.out, &experiment.name),
@@ -46,7 +46,7 @@ pub fn run(out: &mut impl Write, arguments: Run) -> Outcome {
         redo,
     };
     if arguments.dry_run {
-        let estimate = unloop_lab::estimate(&host, &experiment, &options)?;
+        let estimate = unloop_lab::estimate(host, &experiment, &options)?;
         estimate.arms.iter().try_for_each(|arm| writeln!(out, "{}", printable(arm)))?;
         let (arms, prompts) = (estimate.arms.len(), estimate.prompts);
         writeln!(
@@ -60,7 +60,7 @@ pub fn run(out: &mut impl Write, arguments: Run) -> Outcome {
             "About {time}: less if arms share text or end early, more with rewinds or a judge."
         )?);
     }
-    match unloop_lab::run(&host, &experiment, &options)? {
+    match unloop_lab::run(host, &experiment, &options)? {
         Some(summary) => print(out, &summary, &options.out)?,
         None => {
             tell(&format!("This shard is done. `unloop report {}` merges the shards.", options.out.display()))
@@ -69,18 +69,18 @@ pub fn run(out: &mut impl Write, arguments: Run) -> Outcome {
     Ok(())
 }
 
-pub fn report(out: &mut impl Write, Report { runs, out: folder, extra }: Report) -> Outcome {
+pub fn report(out: &mut impl Write, host: &dyn Host, Report { runs, out: folder, extra }: Report) -> Outcome {
     let names: Vec<_> =
         runs.iter().map(|run| run.file_name().unwrap_or_default().to_string_lossy()).collect();
     let own = (runs.len() == 1).then(|| runs[0].clone());
     let options = ReportOptions { out: report_folder(folder.or(own), &names.join("-vs-")), extra };
-    Ok(print(out, &unloop_lab::report(&Terminal::default(), &runs, &options)?, &options.out)?)
+    Ok(print(out, &unloop_lab::report(host, &runs, &options)?, &options.out)?)
 }
 
-pub fn score(out: &mut impl Write, arguments: Score) -> Outcome {
+pub fn score(out: &mut impl Write, host: &dyn Host, arguments: Score) -> Outcome {
     let Score { file, column, tokenizer, judge, precision, phrases, json } = arguments;
     let scores = unloop_lab::score(
-        &Terminal::default(),
+        host,
         &file,
         &ScoreOptions { column, tokenizer, judge, precision: precision.into(), phrases },
     )?;
@@ -91,7 +91,7 @@ pub fn score(out: &mut impl Write, arguments: Score) -> Outcome {
     Ok(())
 }
 
-pub fn tune(out: &mut impl Write, arguments: Tune) -> Outcome {
+pub fn tune(out: &mut impl Write, host: &dyn Host, arguments: Tune) -> Outcome {
     require!(
         arguments.target.is_none_or(|target| (0.0..=1.0).contains(&target)),
         "--target takes a number from 0 to 1"
@@ -108,7 +108,7 @@ pub fn tune(out: &mut impl Write, arguments: Tune) -> Outcome {
         target: arguments.target,
         write: arguments.experiment.with_file_name(format!("{}-tuned.toml", experiment.name)),
     };
-    let best = unloop_lab::tune(&Terminal::default(), &experiment, &options)?;
+    let best = unloop_lab::tune(host, &experiment, &options)?;
     let rows = best.iter().map(|tuned| {
         let reached = if tuned.repetition <= tuned.target { "reached" } else { "missed" };
         let figures = [

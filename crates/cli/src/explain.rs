@@ -18,9 +18,13 @@ fn likeliest(logits: &[f32]) -> Vec<Token> {
     ranked.into_iter().take(SHOWN).map(|(token, _)| token).collect()
 }
 
-pub fn explain(out: &mut impl Write, Explain { request, output_ids }: Explain) -> Outcome {
+pub fn explain(
+    out: &mut impl Write,
+    host: &dyn unloop_lab::Host,
+    Explain { request, output_ids }: Explain,
+) -> Outcome {
     let checked = request.check()?;
-    let mut model = unloop_models::load(&request.model, request.precision.into())?;
+    let mut model = host.load(&request.model, request.precision.into())?;
     let job = checked.job(model.vocabulary())?;
     let explanation = unloop_core::explain(&mut model, &job, &output_ids)?;
     let (before, after, stages) = (&explanation.before, explanation.after(), &explanation.stages);

@@ -67,9 +67,13 @@ impl Checked<'_> {
     }
 }
 
-pub fn generate(out: &mut (impl Write + IsTerminal), Generate { request, engine }: Generate) -> Outcome {
+pub fn generate(
+    out: &mut (impl Write + IsTerminal),
+    host: &dyn unloop_lab::Host,
+    Generate { request, engine }: Generate,
+) -> Outcome {
     let checked = request.check()?;
-    let mut model = unloop_models::load(&request.model, request.precision.into())?;
+    let mut model = host.load(&request.model, request.precision.into())?;
     let (vocabulary, batching) = (model.vocabulary().clone(), engine.batching());
     let job = checked.job(&vocabulary)?;
     let prompt_tokens = job.prompt.tokens.clone();

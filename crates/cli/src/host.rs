@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use unloop_core::{AnyModel, Precision, Result, Vocabulary};
 use unloop_lab::Host;
+use unloop_models::{Device, Options};
 
 use crate::output::{printable, tell};
 
@@ -14,15 +15,21 @@ use crate::output::{printable, tell};
 const LOG_EVERY: Duration = Duration::from_secs(30);
 
 /// Real models, with progress on standard error.
-#[derive(Default)]
 pub struct Terminal {
+    device: Device,
     /// The task under way, and when the log last heard of it.
     task: RefCell<Option<(ProgressBar, Instant)>>,
 }
 
+impl Terminal {
+    pub fn new(device: Device) -> Self {
+        Self { device, task: RefCell::default() }
+    }
+}
+
 impl Host for Terminal {
     fn load(&self, model: &str, precision: Precision) -> Result<AnyModel> {
-        unloop_models::load(model, precision)
+        unloop_models::load(model, Options { precision, device: self.device })
     }
 
     fn outline(&self, model: &str) -> Result<(Arc<Vocabulary>, usize)> {

@@ -61,14 +61,14 @@ fn run(arguments: Arguments) -> Outcome {
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
     pool.build_global().map_err(|error| failure!("cannot start the threads: {error}"))?;
-    let out = &mut std::io::stdout();
+    let (out, host) = (&mut std::io::stdout(), &host::Terminal::new(arguments.device.into()));
     match arguments.command {
-        Command::Run(arguments) => experiment::run(out, arguments),
-        Command::Generate(arguments) => generate::generate(out, arguments),
-        Command::Explain(arguments) => explain::explain(out, arguments),
-        Command::Score(arguments) => experiment::score(out, arguments),
-        Command::Report(arguments) => experiment::report(out, arguments),
-        Command::Tune(arguments) => experiment::tune(out, arguments),
+        Command::Run(arguments) => experiment::run(out, host, arguments),
+        Command::Generate(arguments) => generate::generate(out, host, arguments),
+        Command::Explain(arguments) => explain::explain(out, host, arguments),
+        Command::Score(arguments) => experiment::score(out, host, arguments),
+        Command::Report(arguments) => experiment::report(out, host, arguments),
+        Command::Tune(arguments) => experiment::tune(out, host, arguments),
         Command::Bias(arguments) => bias::bias(out, arguments),
         Command::Init { folder } => experiment::init(out, &folder),
         Command::Strategies { name } => strategies::describe(out, name.as_deref()),

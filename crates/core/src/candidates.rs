@@ -1,7 +1,8 @@
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::cmp::Ordering;
 
-use crate::{Distribution, Token, scan};
+use crate::{Distribution, Narrowing, Token, scan};
 
 /// A change to one token's logit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,12 +17,22 @@ pub enum Edit {
 const LEAST_DIVISOR: f32 = 1e-6;
 
 impl Edit {
-    fn apply(self, logit: f32) -> f32 {
+    /// The same edit with a finite number, so that no arithmetic on a host or a device can give NaN.
+    fn tamed(self) -> Self {
         match self {
-            Self::Ban | Self::Add(f32::NEG_INFINITY) => f32::NEG_INFINITY,
+            Self::Ban | Self::Add(f32::NEG_INFINITY) => Self::Ban,
+            Self::Add(amount) if amount.is_nan() => Self::Add(0.0),
+            Self::Add(amount) => Self::Add(amount.min(f32::MAX)),
+            Self::Divide(divisor) if divisor.is_nan() => Self::Divide(1.0),
+            Self::Divide(divisor) => Self::Divide(divisor.clamp(LEAST_DIVISOR, f32::MAX)),
+        }
+    }
+
+    pub fn apply(self, logit: f32) -> f32 {
+        match self {
+            Self::Ban => f32::NEG_INFINITY,
             Self::Add(amount) => saturate(logit, logit + amount),
             Self::Divide(divisor) => {
-                let divisor = divisor.max(LEAST_DIVISOR);
                 saturate(logit, if logit > 0.0 { logit / divisor } else { logit * divisor })
             }
         }
@@ -42,15 +53,36 @@ pub struct Candidates<'a> {
     tokens: Option<Vec<Token>>,
     edits: Vec<(Token, Edit)>,
     applied: usize,
+    /// In a dry run: what the first read of the logits needs, which is `None` for the whole row.
+    first_read: Option<&'a OnceCell<Option<Narrowing>>>,
 }
 
 impl<'a> Candidates<'a> {
     pub fn new(logits: impl Into<Cow<'a, [f32]>>) -> Self {
-        Self { logits: logits.into(), tokens: None, edits: Vec::new(), applied: 0 }
+        Self { logits: logits.into(), tokens: None, edits: Vec::new(), applied: 0, first_read: None }
+    }
+
+    /// Stands in for logits that are not here yet, to learn what a chain will want of them.
+    pub(crate) fn dry_run(first_read: &'a OnceCell<Option<Narrowing>>) -> Self {
+        Self { first_read: Some(first_read), ..Self::narrowed(vec![(0, 0.0)], 0) }
+    }
+
+    /// What a narrowing left. The chain is about to make its `edits` edits again, and they are passed over.
+    pub(crate) fn narrowed(mut best: Vec<(Token, f32)>, edits: usize) -> Self {
+        best.sort_unstable_by_key(|&(token, _)| token);
+        let (tokens, logits): (_, Vec<f32>) = best.into_iter().unzip();
+        Self { tokens: Some(tokens), applied: edits, ..Self::new(logits) }
+    }
+
+    /// The edits so far, applied to a whole row.
+    pub(crate) fn applied_to(&self, logits: &[f32]) -> Vec<f32> {
+        let mut whole = Candidates { edits: self.edits.clone(), ..Candidates::new(logits) };
+        whole.settle();
+        whole.logits.into_owned()
     }
 
     pub fn edit(&mut self, token: Token, edit: Edit) {
-        self.edits.push((token, edit));
+        self.edits.push((token, edit.tamed()));
     }
 
     pub fn ban(&mut self, token: Token) {
@@ -72,6 +104,8 @@ impl<'a> Candidates<'a> {
     }
 
     fn settle(&mut self) {
+        self.first_read.map(|first| first.set(None));
+
         if self.applied == self.edits.len() {
             return;
         }
@@ -118,6 +152,9 @@ impl<'a> Candidates<'a> {
     /// Keeps the `count` likeliest tokens, and at least one. Ties go to the lower id.
     pub fn keep_best(&mut self, count: usize) {
         let count = count.max(1);
+        self.first_read
+            .map(|first| first.get_or_init(|| Some(Narrowing { edits: self.edits.clone(), count })));
+
         self.settle();
         // The maxima of `count` stretches are `count` logits, so the least of them is a safe floor.
         let stretch = (self.logits.len() / count.saturating_mul(4)).max(1).next_multiple_of(64);

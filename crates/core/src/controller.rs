@@ -1,3 +1,4 @@
+use std::cell::{LazyCell, OnceCell};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
@@ -9,7 +10,21 @@ use crate::ledger::Ledger;
 use crate::path::Moment;
 use crate::repair::{Judge, Mark, Verdict};
 use crate::{Candidates, Cut, Distribution, Draw, Drawn, Finish, Generation, History, Job, Logits, Rewind};
-use crate::{Step, Token, Vocabulary, complete_text};
+use crate::{Narrowing, Shortlist, Step, Token, Vocabulary, complete_text};
+
+/// A device finds its best tokens one at a time, so beyond this many a whole row is quicker.
+const LONGEST_SHORTLIST: usize = 256;
+
+/// What the controller has asked of a device.
+#[derive(Clone, Copy)]
+enum Asked {
+    /// The token to take, after this many edits. The others remain candidates.
+    Best { edits: usize },
+    /// All that a filter leaves after this many edits.
+    Filtered { edits: usize },
+    /// Something reads whole rows after the draw, so a shortlist saves nothing.
+    Rows,
+}
 
 /// Decodes one text: bans, strategies, a draw, and maybe a rewind. It never sees the model.
 pub(crate) struct Controller {
@@ -25,6 +40,7 @@ pub(crate) struct Controller {
     rewinds: Vec<Rewind>,
     trace: Vec<Drawn>,
     finish: Option<Finish>,
+    asked: Option<Asked>,
 }
 
 impl Controller {
@@ -33,20 +49,33 @@ impl Controller {
         let (frontier, finish) = (history.len(), job.limits.ending(&history, context));
         let branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), job.chain.depth());
         let (ledger, marks, rewinds, trace) = Default::default();
-        Self { job, context, branch, ledger, dice, marks, frontier, rewinds, trace, finish }
+        Self { job, context, branch, ledger, dice, marks, frontier, rewinds, trace, finish, asked: None }
     }
 
-    /// Takes one step, given the model's logits after the present history.
-    fn advance(&mut self, logits: &[f32]) {
-        let here = self.branch.history.key();
-        let mut next = self.unbanned(logits);
-        self.branch.adjust(Moment { retries: self.ledger.retries(), ..Moment::plain(&self.dice) }, &mut next);
-        self.ledger.apply_weights(here, &mut next);
+    /// Everything that comes before the draw.
+    fn shape(&self, next: &mut Candidates) {
+        self.ban(next);
+        self.branch.adjust(Moment { retries: self.ledger.retries(), ..Moment::plain(&self.dice) }, next);
+        self.ledger.apply_weights(self.branch.history.key(), next);
+    }
+
+    /// Takes one step, given the model's logits after the present history. `next` starts as those, or as
+    /// a shortlist of them with the model's `favourite`.
+    fn advance(&mut self, logits: &Logits, mut next: Candidates, favourite: Option<Token>) {
+        self.shape(&mut next);
         let Some(token) = self.draw(&mut next) else { return self.back_out() };
 
-        let model = Distribution::new(logits);
-        let mid_word_edit = self.overrules_word(&next, &model, token);
-        let step = Step { token, model: &model, chain: &next.distribution() };
+        let model = Distribution::deferred(&logits);
+        let mid_word_edit = self.overrules_word(&next, || favourite.or_else(|| model.best()), token);
+        let unlisted;
+        let chain = match (favourite, self.asked) {
+            (Some(_), Some(Asked::Best { .. })) => {
+                unlisted = LazyCell::new(|| next.applied_to(logits).into());
+                Distribution::deferred(&unlisted)
+            }
+            _ => next.distribution(),
+        };
+        let step = Step { token, model: &model, chain: &chain };
         self.note(&step, logits, Mark { mid_word_edit, ..Mark::default() });
         self.branch.history.push(token);
         self.frontier = self.frontier.max(self.branch.history.len().saturating_sub(self.job.chain.depth()));
@@ -68,11 +97,9 @@ impl Controller {
         }
     }
 
-    fn unbanned<'a>(&self, logits: &'a [f32]) -> Candidates<'a> {
-        let mut next = Candidates::new(logits);
-        self.job.limits.apply_bans(self.branch.history.vocabulary(), &mut next);
-        self.ledger.apply_bans(self.branch.history.key(), &mut next);
-        next
+    fn ban(&self, next: &mut Candidates) {
+        self.job.limits.apply_bans(self.branch.history.vocabulary(), next);
+        self.ledger.apply_bans(self.branch.history.key(), next);
     }
 
     fn draw(&mut self, next: &mut Candidates) -> Option<Token> {
@@ -90,18 +117,19 @@ impl Controller {
     }
 
     /// Whether an edit kept the model from going on with a word.
-    fn overrules_word(&self, next: &Candidates, model: &Distribution, taken: Token) -> bool {
-        let best = next.edited().next().and_then(|_| model.best()).filter(|&best| best != taken);
+    fn overrules_word(&self, next: &Candidates, favourite: impl Fn() -> Option<Token>, taken: Token) -> bool {
+        let best = next.edited().next().and_then(|_| favourite()).filter(|&best| best != taken);
         best.is_some_and(|best| {
             self.branch.history.is_mid_word(best) && next.edited().any(|token| token == best)
         })
     }
 
     /// Records a draw, with what only some chains need to know of it.
-    fn note(&mut self, step: &Step, logits: &[f32], mut mark: Mark) {
+    fn note(&mut self, step: &Step, logits: &Logits, mut mark: Mark) {
         let token = step.token;
         if self.job.chain.detectors().any(|detector| detector.cut == Cut::Cheapest) {
-            let mut others = self.unbanned(logits);
+            let mut others = Candidates::new(&logits[..]);
+            self.ban(&mut others);
             others.ban(token);
             mark.margin = step.model.logit(token) - others.distribution().max();
         }
@@ -168,7 +196,33 @@ impl Decoder for Controller {
     }
 
     fn step(&mut self, logits: &[Logits]) {
-        self.advance(&logits[0]);
+        self.advance(&logits[0], Candidates::new(&logits[0][..]), None);
+    }
+
+    fn narrowing(&mut self) -> Option<Narrowing> {
+        if matches!(self.asked, Some(Asked::Rows)) || self.ledger.has_refusal() {
+            return None;
+        }
+        let first_read = OnceCell::new();
+        let mut next = Candidates::dry_run(&first_read);
+        self.shape(&mut next);
+        let is_filtered = first_read.get().is_some();
+        if self.job.chain.draw() == Draw::Best {
+            next.keep_best(1);
+        }
+        let narrowing = first_read.get()?.clone().filter(|narrowing| narrowing.count <= LONGEST_SHORTLIST)?;
+        let edits = narrowing.edits.len();
+        self.asked = Some(if is_filtered { Asked::Filtered { edits } } else { Asked::Best { edits } });
+        Some(narrowing)
+    }
+
+    fn step_narrowed(&mut self, logits: &Logits, shortlist: Shortlist) {
+        let Some(Asked::Best { edits } | Asked::Filtered { edits }) = self.asked else {
+            panic!("nothing was asked")
+        };
+        let was_here = logits.is_here();
+        self.advance(logits, Candidates::narrowed(shortlist.best, edits), Some(shortlist.favourite.0));
+        self.asked = (logits.is_here() && !was_here).then_some(Asked::Rows);
     }
 
     fn progress(&self) -> Progress<'_> {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::beam::Beams;
 use crate::controller::Controller;
-use crate::{Draw, Generation, History, Job, Logits, Rewind, Vocabulary};
+use crate::{Draw, Generation, History, Job, Logits, Narrowing, Rewind, Shortlist, Vocabulary};
 
 /// A text in the making.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +21,16 @@ pub(crate) trait Decoder: Send + Sync {
     fn histories(&self) -> Vec<&History>;
     /// Takes the logits after each of those histories.
     fn step(&mut self, logits: &[Logits]);
+
+    /// For logits on a device: how little of them the next step can do with. `None` is whole rows.
+    fn narrowing(&mut self) -> Option<Narrowing> {
+        None
+    }
+
+    /// Takes the answer to `narrowing`, instead of a whole row.
+    fn step_narrowed(&mut self, logits: &Logits, _: Shortlist) {
+        self.step(std::slice::from_ref(logits));
+    }
     fn progress(&self) -> Progress<'_>;
     fn into_generation(self: Box<Self>) -> Generation;
 }

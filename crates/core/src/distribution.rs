@@ -1,6 +1,7 @@
 use std::cell::OnceCell;
+use std::ops::Deref;
 
-use crate::{Token, scan};
+use crate::{Logits, Token, scan};
 
 #[derive(Clone, Copy)]
 struct Totals {
@@ -10,9 +11,27 @@ struct Totals {
     entropy: f64,
 }
 
+enum Source<'a> {
+    Here(&'a [f32]),
+    /// Costly to get, and seldom read.
+    Deferred(&'a dyn Deref<Target = Logits>),
+}
+
+impl Deref for Source<'_> {
+    type Target = [f32];
+
+    #[inline]
+    fn deref(&self) -> &[f32] {
+        match self {
+            Self::Here(logits) => logits,
+            Self::Deferred(logits) => logits,
+        }
+    }
+}
+
 /// Logits read as probabilities. Nothing is normalised until something asks.
 pub struct Distribution<'a> {
-    logits: &'a [f32],
+    logits: Source<'a>,
     /// The ids that `logits` belong to, ascending, when they are not the whole vocabulary.
     tokens: Option<&'a [Token]>,
     totals: OnceCell<Totals>,
@@ -25,7 +44,11 @@ impl<'a> Distribution<'a> {
     }
 
     pub(crate) fn over(logits: &'a [f32], tokens: Option<&'a [Token]>) -> Self {
-        Self { logits, tokens, totals: OnceCell::new() }
+        Self { logits: Source::Here(logits), tokens, totals: OnceCell::new() }
+    }
+
+    pub(crate) fn deferred(logits: &'a dyn Deref<Target = Logits>) -> Self {
+        Self { logits: Source::Deferred(logits), tokens: None, totals: OnceCell::new() }
     }
 
     fn token(&self, index: usize) -> Token {
@@ -39,7 +62,7 @@ impl<'a> Distribution<'a> {
     fn totals(&self) -> Totals {
         *self.totals.get_or_init(|| {
             let max = self.max().max(f32::MIN);
-            let (sum, weighted) = scan::exp_sums(self.logits, max);
+            let (sum, weighted) = scan::exp_sums(&self.logits, max);
             Totals { max, log_sum: sum.ln(), entropy: (sum.ln() - weighted / sum).max(0.0) }
         })
     }
@@ -56,12 +79,12 @@ impl<'a> Distribution<'a> {
     }
 
     pub fn max(&self) -> f32 {
-        scan::max(self.logits)
+        scan::max(&self.logits)
     }
 
     /// The likeliest token. Ties go to the lower id.
     pub fn best(&self) -> Option<Token> {
-        scan::argmax(self.logits).map(|index| self.token(index))
+        scan::argmax(&self.logits).map(|index| self.token(index))
     }
 
     /// In nats.
@@ -93,6 +116,6 @@ impl<'a> Distribution<'a> {
     }
 
     pub(crate) fn sample(&self, key: u64) -> Option<Token> {
-        scan::gumbel_argmax(self.logits, self.tokens, key).map(|index| self.token(index))
+        scan::gumbel_argmax(&self.logits, self.tokens, key).map(|index| self.token(index))
     }
 }

@@ -53,6 +53,7 @@ pub fn explain<M: Model>(model: &mut M, job: &Job, output: &[Token]) -> Result<E
         let normaliser = next.distribution().log_normaliser() as f32;
         next.map(|logit| logit - normaliser);
     }
+    job.limits.apply_bans(&vocabulary, &mut next);
     let mut stages = Vec::new();
     for (index, link) in job.chain.links().iter().enumerate() {
         match link.role() {

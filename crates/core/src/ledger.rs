@@ -50,6 +50,10 @@ impl Ledger {
             .for_each(|&(token, weight)| next.edit(token, Edit::Add(weight)));
     }
 
+    pub fn has_refusal(&self) -> bool {
+        self.refused.is_some()
+    }
+
     pub fn take_refused(&mut self) -> Option<Token> {
         self.refused.take()
     }

@@ -3,10 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Token, Vocabulary};
-
-/// One logit for each token of the vocabulary. Minus infinity is impossible.
-pub type Logits = Arc<[f32]>;
+use crate::{Logits, Result, Token, Vocabulary, require};
 
 pub type Provenance = BTreeMap<String, String>;
 
@@ -26,6 +23,19 @@ pub struct Extend<'a, S> {
     pub tokens: &'a [Token],
     /// After how many of the last tokens the logits are wanted.
     pub logits: usize,
+}
+
+impl<S> Extend<'_, S> {
+    /// Refuses what no model could answer. `past` is the length of the snapshot.
+    pub fn check(&self, past: usize, context: usize, vocabulary: &Vocabulary) -> Result<()> {
+        let len = past + self.tokens.len();
+        require!(len <= context, "{len} tokens do not fit the model's context of {context}");
+        require!(
+            self.tokens.len() >= self.logits.max(1),
+            "a request needs a token, and one for each row of logits"
+        );
+        vocabulary.check(self.tokens)
+    }
 }
 
 impl Extend<'_, Vec<Token>> {
@@ -56,11 +66,22 @@ pub struct Capacity {
     pub page_bytes: usize,
     /// A pass of up to this many rows costs about as much as a pass of one.
     pub cheap_rows: usize,
+    /// The most bytes of cache that its device can hold.
+    pub cache_bytes: usize,
+    /// Whether its logits stay on a device, so that `extend` returns while the pass is still running.
+    pub is_asynchronous: bool,
 }
 
 impl Default for Capacity {
     fn default() -> Self {
-        Self { context: usize::MAX, page_tokens: 1, page_bytes: 0, cheap_rows: 1 }
+        Self {
+            context: usize::MAX,
+            page_tokens: 1,
+            page_bytes: 0,
+            cheap_rows: 1,
+            cache_bytes: usize::MAX,
+            is_asynchronous: false,
+        }
     }
 }
 

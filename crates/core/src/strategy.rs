@@ -20,7 +20,8 @@ pub trait Strategy: Send + Sync + 'static {
         Self::State::default()
     }
 
-    /// Shapes the candidates for the next token.
+    /// Shapes the candidates for the next token. It must be pure: on a GPU it is also run dry, to learn
+    /// what it needs of the logits.
     fn adjust(&self, _state: &Self::State, _path: &Path, _next: &mut Candidates) {}
 
     /// Hears the token just drawn, which `path` already ends with. A detector may report bad text.

@@ -2,23 +2,27 @@
 //!
 //! An architecture is written once, on burn tensors, against [`Kernels`]. [`Plain`] implements them
 //! with burn's stock operations and is the oracle. [`Cpu`] is the fast path, and gives a row the same
-//! bits whatever else is in its batch and however many threads there are.
+//! bits whatever else is in its batch and however many threads there are. `gpu::Gpu` runs on CUDA and wgpu.
 
 #![allow(unsafe_code, reason = "this crate is where the workspace keeps it")]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod cpu;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod pass;
 mod plain;
 mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::io;
+
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 
 pub use cpu::Cpu;
-pub use pass::{Heads, PAGE_TOKENS, PageId, Pass, Sequence};
+pub use pass::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 pub use plain::Plain;
 pub use stored::{Element, MappedFile, Stored};
 
@@ -33,6 +37,13 @@ pub struct Norm<K: Kernels> {
     pub epsilon: f32,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activation {
+    /// By the tanh approximation.
+    Gelu,
+    Silu,
+}
+
 pub trait Kernels: Sized + Send + Sync + 'static {
     type Backend: Backend;
     /// A weight matrix, in whatever layout suits the hardware.
@@ -43,8 +54,13 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// Names the arithmetic: equal names give equal results.
     fn name(&self) -> String;
 
+    /// Runs `work`, which calls these kernels, where they are best called from.
+    fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        work()
+    }
+
     /// Packs one matrix from `parts`, with their outputs side by side.
-    fn matrix(&self, parts: &[Stored]) -> Self::Matrix;
+    fn matrix(&self, parts: &[Stored]) -> io::Result<Self::Matrix>;
 
     /// The weights of the outputs `ids`, a row each: an embedding.
     fn embed(&self, table: &Self::Matrix, ids: &[u32]) -> Rows<Self>;
@@ -53,25 +69,48 @@ pub trait Kernels: Sized + Send + Sync + 'static {
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self>;
 
-    /// By the tanh approximation.
-    fn gelu(&self, x: Rows<Self>) -> Rows<Self>;
+    /// Normalises each query head by the first norm, and each key head by the second.
+    fn norm_heads(&self, qkv: Rows<Self>, heads: Heads, norms: &[Norm<Self>; 2]) -> Rows<Self> {
+        let mut parts =
+            qkv.split_with_sizes([heads.queries, heads.keys, heads.keys].map(|n| n * heads.dim).into(), 1);
+        for (part, norm) in parts.iter_mut().zip(norms) {
+            let [rows, width] = part.dims();
+            *part = self
+                .norm(part.clone().reshape([rows * width / heads.dim, heads.dim]), norm)
+                .reshape([rows, width]);
+        }
+        Tensor::cat(parts, 1)
+    }
 
-    /// The SiLU of each row's first half, times its second half.
-    fn swiglu(&self, x: Rows<Self>) -> Rows<Self>;
+    fn add(&self, x: Rows<Self>, y: Rows<Self>) -> Rows<Self> {
+        x + y
+    }
+
+    fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self>;
+
+    /// The activation of each row's first half, times its second half.
+    fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self>;
 
     /// Turns the queries and keys of `qkv`. A row of `angles` holds a half head of cosines, then of sines.
     fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self>;
 
-    fn pool(&self, layers: usize, heads: Heads) -> Self::Pool;
+    /// An empty pool, for a model whose weights are of `element`.
+    fn pool(&self, layers: usize, heads: Heads, element: Element) -> Self::Pool;
 
     /// The memory that a page takes.
     fn page_bytes(&self, pool: &Self::Pool) -> usize;
 
-    /// Makes the pages below `count` usable.
-    fn reserve(&self, pool: &mut Self::Pool, count: usize) -> std::io::Result<()>;
+    /// The most that the pool can grow to, if the device sets a limit.
+    fn most_bytes(&self, _pool: &Self::Pool) -> usize {
+        usize::MAX
+    }
+
+    /// Makes the pool ready for a pass, before anything else touches its pages.
+    fn prepare(&self, pool: &mut Self::Pool, pass: &Pass) -> io::Result<()>;
 
     fn copy_page(&self, pool: &mut Self::Pool, from: PageId, to: PageId);
 
     /// Stores the keys and values of `qkv` in the pool, and attends causally with its queries.
-    fn attend(&self, qkv: Rows<Self>, pool: &mut Self::Pool, layer: usize, pass: &Pass) -> Rows<Self>;
+    fn attend(&self, qkv: Rows<Self>, pool: &mut Self::Pool, attention: Attention, pass: &Pass)
+    -> Rows<Self>;
 }

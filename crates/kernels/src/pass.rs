@@ -1,11 +1,12 @@
 use std::collections::HashSet;
+use std::ops::Range;
 
 pub const PAGE_TOKENS: usize = 32;
 
 pub type PageId = u32;
 
 /// An attention layer's shape. A row of `qkv` holds the queries, then the keys, then the values.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Heads {
     pub queries: usize,
     /// Each key head serves an equal group of query heads.
@@ -16,6 +17,28 @@ pub struct Heads {
 impl Heads {
     pub fn qkv_width(self) -> usize {
         (self.queries + 2 * self.keys) * self.dim
+    }
+}
+
+/// One layer's attention.
+#[derive(Clone, Copy, Debug)]
+pub struct Attention {
+    pub layer: usize,
+    /// Multiplies the scores.
+    pub scale: f32,
+    /// How many of the newest tokens a query sees, its own included.
+    pub window: usize,
+}
+
+impl Attention {
+    /// Over the whole text, with the usual scale.
+    pub fn full(layer: usize, heads: Heads) -> Self {
+        Self { layer, scale: (heads.dim as f32).sqrt().recip(), window: usize::MAX }
+    }
+
+    /// The positions that the query at `position` sees.
+    pub fn seen(self, position: usize) -> Range<usize> {
+        (position + 1).saturating_sub(self.window)..position + 1
     }
 }
 

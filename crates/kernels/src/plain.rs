@@ -2,7 +2,9 @@ use burn::tensor::activation::{silu, softmax};
 use burn::tensor::backend::Backend;
 use burn::tensor::{Int, Tensor, TensorData};
 
-use crate::{Heads, Kernels, Norm, PAGE_TOKENS, PageId, Pass, Rows, Stored, Vector};
+use crate::{
+    Activation, Attention, Element, Heads, Kernels, Norm, PAGE_TOKENS, PageId, Pass, Rows, Stored, Vector,
+};
 
 /// The kernels in burn's stock operations: slow, and plainly right.
 #[derive(Default)]
@@ -25,14 +27,12 @@ impl<B: Backend> Kernels for Plain<B> {
         format!("burn {}", B::name(&self.0))
     }
 
-    fn matrix(&self, parts: &[Stored]) -> Tensor<B, 2> {
-        let tensor = |part: &Stored| {
-            let weight =
-                |at: usize| part.element.read(part.bytes, part.index(at / part.inputs, at % part.inputs));
-            let weights = (0..part.outputs * part.inputs).map(weight).collect();
-            Tensor::from_data(TensorData::new(weights, [part.outputs, part.inputs]), &self.0)
-        };
-        Tensor::cat(parts.iter().map(tensor).collect(), 0)
+    fn matrix(&self, parts: &[Stored]) -> std::io::Result<Tensor<B, 2>> {
+        let shape = [parts.iter().map(|part| part.outputs).sum(), parts[0].inputs];
+        Ok(Tensor::from_data(
+            TensorData::new(parts.iter().flat_map(Stored::values).collect(), shape),
+            &self.0,
+        ))
     }
 
     fn embed(&self, table: &Tensor<B, 2>, ids: &[u32]) -> Rows<Self> {
@@ -50,15 +50,18 @@ impl<B: Backend> Kernels for Plain<B> {
         norm.bias.iter().fold(scaled, |y, bias| y + bias.clone().unsqueeze())
     }
 
-    fn gelu(&self, x: Rows<Self>) -> Rows<Self> {
+    fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
+        if activation == Activation::Silu {
+            return silu(x);
+        }
         let inner =
             (x.clone() + x.clone().square() * x.clone() * 0.044715) * std::f32::consts::FRAC_2_PI.sqrt();
         x * (inner.tanh() + 1.0) * 0.5
     }
 
-    fn swiglu(&self, x: Rows<Self>) -> Rows<Self> {
+    fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
         let [gate, up] = halves(x, 1);
-        silu(gate) * up
+        self.activate(gate, activation) * up
     }
 
     fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
@@ -70,7 +73,7 @@ impl<B: Backend> Kernels for Plain<B> {
         qkv.slice_assign([0..rows, 0..turned * heads.dim], Tensor::cat(parts, 2).flatten(1, 2))
     }
 
-    fn pool(&self, layers: usize, heads: Heads) -> PlainPool<B> {
+    fn pool(&self, layers: usize, heads: Heads, _: Element) -> PlainPool<B> {
         PlainPool { heads, layers, pages: Vec::new() }
     }
 
@@ -78,9 +81,9 @@ impl<B: Backend> Kernels for Plain<B> {
         pool.layers * PAGE_TOKENS * 2 * pool.heads.keys * pool.heads.dim * size_of::<B::FloatElem>()
     }
 
-    fn reserve(&self, pool: &mut PlainPool<B>, count: usize) -> std::io::Result<()> {
+    fn prepare(&self, pool: &mut PlainPool<B>, pass: &Pass) -> std::io::Result<()> {
         let blank = Tensor::zeros([PAGE_TOKENS, 2 * pool.heads.keys * pool.heads.dim], &self.0);
-        pool.pages.resize(count.max(pool.pages.len()), vec![blank; pool.layers]);
+        pool.pages.resize(pass.pages_needed().max(pool.pages.len()), vec![blank; pool.layers]);
         Ok(())
     }
 
@@ -88,8 +91,14 @@ impl<B: Backend> Kernels for Plain<B> {
         pool.pages[to as usize] = pool.pages[from as usize].clone();
     }
 
-    fn attend(&self, qkv: Rows<Self>, pool: &mut PlainPool<B>, layer: usize, pass: &Pass) -> Rows<Self> {
-        let Heads { queries, keys, dim } = pool.heads;
+    fn attend(
+        &self,
+        qkv: Rows<Self>,
+        pool: &mut PlainPool<B>,
+        attention: Attention,
+        pass: &Pass,
+    ) -> Rows<Self> {
+        let (Heads { queries, keys, dim }, layer) = (pool.heads, attention.layer);
         let mut outputs = Vec::new();
         for (first_row, sequence) in pass.sequences() {
             let (past, new, len) = (sequence.past, sequence.new, sequence.past + sequence.new);
@@ -114,10 +123,11 @@ impl<B: Backend> Kernels for Plain<B> {
             };
             let [k, v] = halves(cache.narrow(0, 0, len), 1).map(by_head);
             let q = rows.narrow(1, 0, queries * dim).reshape([new, queries, dim]).swap_dims(0, 1);
-            let mask =
-                (0..new * len).map(|at| if at % len > past + at / len { f32::NEG_INFINITY } else { 0.0 });
+            let mask = (0..new * len).map(|at| {
+                if attention.seen(past + at / len).contains(&(at % len)) { 0.0 } else { f32::NEG_INFINITY }
+            });
             let mask = Tensor::from_data(TensorData::new(mask.collect(), [1, new, len]), &self.0);
-            let weights = softmax(q.matmul(k.transpose()) / (dim as f32).sqrt() + mask, 2);
+            let weights = softmax(q.matmul(k.transpose()) * attention.scale + mask, 2);
             outputs.push(weights.matmul(v).swap_dims(0, 1).reshape([new, queries * dim]));
         }
         Tensor::cat(outputs, 0)

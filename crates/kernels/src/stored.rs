@@ -40,6 +40,13 @@ pub struct Stored<'a> {
 }
 
 impl Stored<'_> {
+    /// The weights, output by output.
+    pub(crate) fn values(&self) -> impl Iterator<Item = f32> {
+        (0..self.outputs).flat_map(move |output| {
+            (0..self.inputs).map(move |input| self.element.read(self.bytes, self.index(output, input)))
+        })
+    }
+
     #[inline(always)]
     pub(crate) fn index(&self, output: usize, input: usize) -> usize {
         if self.transposed { input * self.outputs + output } else { output * self.inputs + input }

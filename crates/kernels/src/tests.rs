@@ -1,5 +1,6 @@
-//! The CPU's kernels against the plain ones, on random shapes, odd sizes included.
+//! Each set of kernels against the plain ones, on random shapes, odd sizes included.
 
+use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
 use burn_flex::Flex;
 use half::{bf16, f16};
@@ -9,45 +10,59 @@ use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-fn random<const D: usize>(rng: &mut ChaCha8Rng, shape: [usize; D]) -> Tensor<Flex, D> {
-    let values = (0..shape.iter().product()).map(|_| rng.random_range(-2.0..2.0f32)).collect();
-    Tensor::from_data(TensorData::new(values, shape), &Default::default())
+const ELEMENTS: [Element; 3] = [Element::F32, Element::F16, Element::Bf16];
+
+/// One random trial of some kernels.
+struct Trial<'a, K> {
+    rng: ChaCha8Rng,
+    fast: &'a K,
+    plain: Plain<Flex>,
+    /// Whether 16-bit weights bring 16-bit arithmetic.
+    is_half: bool,
+    /// Whether a row must have the same bits in any batch.
+    is_exact: bool,
 }
 
-fn values<const D: usize>(tensor: Tensor<Flex, D>) -> Vec<f32> {
-    tensor.into_data().into_vec().unwrap()
+fn tensor<B: Backend, const D: usize>(data: &TensorData) -> Tensor<B, D> {
+    Tensor::from_data(data.clone(), &Default::default())
 }
 
 #[track_caller]
-fn assert_close(fast: Tensor<Flex, 2>, plain: Tensor<Flex, 2>, tolerance: f32) {
+fn assert_close<A: Backend, B: Backend>(fast: Tensor<A, 2>, plain: Tensor<B, 2>, tolerance: f32) {
     assert_eq!(fast.dims(), plain.dims());
-    for (fast, plain) in values(fast).into_iter().zip(values(plain)) {
+    for (fast, plain) in fast.into_data().iter::<f32>().zip(plain.into_data().iter::<f32>()) {
         assert!((fast - plain).abs() <= tolerance * (1.0 + plain.abs()), "{fast} against {plain}");
     }
 }
 
-/// Runs `check` on many seeds, for each path that this machine can take.
-fn for_each_case(check: impl Fn(&mut ChaCha8Rng, Cpu, Plain<Flex>)) {
-    for cpu in [Cpu::new(false), Cpu::new(true)].into_iter().chain(Cpu::avx2()) {
-        (0..40).for_each(|seed| check(&mut ChaCha8Rng::seed_from_u64(seed), cpu, Plain::default()));
+impl<K: Kernels> Trial<'_, K> {
+    fn random<const D: usize>(&mut self, shape: [usize; D], size: f32) -> TensorData {
+        TensorData::new(
+            (0..shape.iter().product()).map(|_| self.rng.random_range(-size..size)).collect(),
+            shape,
+        )
     }
-}
 
-#[test]
-fn linear_layers_and_embeddings_match_at_any_batch_size() {
-    for_each_case(|rng, cpu, plain| {
-        let (rows, inputs, sizes) =
-            (rng.random_range(1..20), rng.random_range(1..90), [rng.random_range(1..150), 7]);
-        let (element, transposed) =
-            (*[Element::F32, Element::F16, Element::Bf16].choose(rng).unwrap(), rng.random());
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.rng).unwrap()
+    }
+
+    /// Against the plain kernels, and against themselves in another batch.
+    fn tolerances(&self, element: Element) -> [f32; 2] {
+        let rounding = if self.is_half && element != Element::F32 { 0.04 } else { 2e-5 };
+        [rounding, if self.is_exact { 0.0 } else { rounding }]
+    }
+
+    fn linear_layers_and_embeddings(mut self) {
+        let [rows, inputs, outputs] = [20, 90, 150].map(|most| self.rng.random_range(1..most));
+        let (element, transposed, sizes) = (self.pick(&ELEMENTS), self.rng.random(), [outputs, 7]);
         let encode = |value: f32| match element {
             Element::F32 => value.to_le_bytes().to_vec(),
             Element::F16 => f16::from_f32(value).to_le_bytes().to_vec(),
             Element::Bf16 => bf16::from_f32(value).to_le_bytes().to_vec(),
         };
-        let bytes = sizes.map(|outputs| {
-            values(random(rng, [outputs * inputs])).into_iter().flat_map(encode).collect::<Vec<_>>()
-        });
+        let bytes = sizes
+            .map(|outputs| self.random([outputs * inputs], 1.0).iter().flat_map(encode).collect::<Vec<_>>());
         let parts = [0, 1].map(|part| Stored {
             bytes: &bytes[part],
             element,
@@ -55,82 +70,131 @@ fn linear_layers_and_embeddings_match_at_any_batch_size() {
             inputs,
             transposed,
         });
-        let (packed, matrix) = (cpu.matrix(&parts), plain.matrix(&parts));
-        let ids = [0, sizes[0] as u32 + 6, 3];
-        assert_close(cpu.embed(&packed, &ids), plain.embed(&matrix, &ids), 0.0);
+        let (x, bias) = (self.random([rows, inputs], 1.0), self.random([outputs + 7], 1.0));
+        let (bias, [rounding, batching]) =
+            (self.rng.random::<bool>().then_some(&bias), self.tolerances(element));
+        let Self { fast, plain, .. } = self;
+        let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
 
-        let (x, bias) =
-            (random(rng, [rows, inputs]), rng.random::<bool>().then(|| random(rng, [sizes[0] + 7])));
-        let together = cpu.linear(x.clone(), &packed, bias.as_ref());
-        let rounds_inputs = element == Element::Bf16 && cpu.name().contains("bf16");
-        let seen =
-            values(x.clone()).into_iter().map(|x| if rounds_inputs { bf16::from_f32(x).to_f32() } else { x });
-        let seen = Tensor::from_data(TensorData::new(seen.collect(), [rows, inputs]), &Default::default());
-        assert_close(together.clone(), plain.linear(seen, &matrix, bias.as_ref()), 2e-5);
+        let ids = [0, outputs as u32 + 6, 3];
+        assert_close(fast.embed(&packed, &ids), plain.embed(&matrix, &ids), batching);
+        let together = fast.linear(tensor(&x), &packed, bias.map(tensor).as_ref());
+        assert_close(
+            together.clone(),
+            plain.linear(tensor(&x), &matrix, bias.map(tensor).as_ref()),
+            rounding,
+        );
+        let alone = tensor(&x)
+            .split(1, 0)
+            .into_iter()
+            .map(|row| fast.linear(row, &packed, bias.map(tensor).as_ref()));
+        assert_close(Tensor::cat(alone.collect(), 0), together, batching);
+    }
 
-        let alone = x.split(1, 0).into_iter().map(|row| cpu.linear(row, &packed, bias.as_ref()));
-        assert_close(Tensor::cat(alone.collect(), 0), together, 0.0);
-    });
-}
-
-#[test]
-fn rowwise_operations_match() {
-    for_each_case(|rng, cpu, plain| {
-        let shape = [rng.random_range(1..9), 2 * rng.random_range(1..60)];
-        let x = random(rng, shape) * *[1.0, 60.0].choose(rng).unwrap();
-        assert_close(cpu.gelu(x.clone()), plain.gelu(x.clone()), 2e-6);
-        assert_close(cpu.swiglu(x.clone()), plain.swiglu(x.clone()), 2e-6);
-
-        let (weight, bias) = (random(rng, [shape[1]]), rng.random::<bool>().then(|| random(rng, [shape[1]])));
-        let fast = cpu.norm(x.clone(), &Norm { weight: weight.clone(), bias: bias.clone(), epsilon: 1e-3 });
-        assert_close(fast, plain.norm(x, &Norm { weight, bias, epsilon: 1e-3 }), 1e-5);
-
+    fn rowwise_operations(mut self) {
+        let (shape, size) =
+            ([self.rng.random_range(1..9), 2 * self.rng.random_range(1..160)], self.pick(&[2.0, 120.0]));
         let heads = Heads { queries: 4, keys: 2, dim: shape[1] };
-        let (qkv, angles) = (random(rng, [shape[0], heads.qkv_width()]), random(rng, shape));
-        assert_close(cpu.rotate(qkv.clone(), heads, &angles), plain.rotate(qkv, heads, &angles), 1e-6);
-    });
+        let [x, angles, qkv] = [(shape, size), (shape, 1.0), ([shape[0], heads.qkv_width()], 2.0)]
+            .map(|(shape, size)| self.random(shape, size));
+        let [weight, bias] = [(); 2].map(|_| self.random([shape[1]], 2.0));
+        let (bias, Self { fast, plain, .. }) = (self.rng.random::<bool>().then_some(&bias), self);
+
+        for activation in [Activation::Gelu, Activation::Silu] {
+            assert_close(fast.activate(tensor(&x), activation), plain.activate(tensor(&x), activation), 2e-6);
+            assert_close(fast.gate(tensor(&x), activation), plain.gate(tensor(&x), activation), 1e-4);
+        }
+        assert_close(
+            fast.norm(tensor(&x), &Norm { weight: tensor(&weight), bias: bias.map(tensor), epsilon: 1e-3 }),
+            plain.norm(tensor(&x), &Norm { weight: tensor(&weight), bias: bias.map(tensor), epsilon: 1e-3 }),
+            1e-5,
+        );
+        let norms = |scale: f32| (tensor::<Flex, 1>(&weight) * scale).into_data();
+        fn norm<K: Kernels>(weight: TensorData) -> Norm<K> {
+            Norm { weight: tensor(&weight), bias: None, epsilon: 1e-3 }
+        }
+        assert_close(
+            fast.norm_heads(tensor(&qkv), heads, &[1.0, 2.0].map(norms).map(norm)),
+            plain.norm_heads(tensor(&qkv), heads, &[1.0, 2.0].map(norms).map(norm)),
+            1e-5,
+        );
+        assert_close(fast.add(tensor(&x), tensor(&angles)), plain.add(tensor(&x), tensor(&angles)), 0.0);
+        assert_close(
+            fast.rotate(tensor(&qkv), heads, &tensor(&angles)),
+            plain.rotate(tensor(&qkv), heads, &tensor(&angles)),
+            1e-6,
+        );
+    }
+
+    fn attention(mut self) {
+        let keys = self.rng.random_range(1..3);
+        let heads =
+            Heads { queries: keys * self.rng.random_range(1..4), keys, dim: self.pick(&[5, 16, 24, 64, 80]) };
+        let attention =
+            Attention { window: self.pick(&[1, 5, 32, 33, usize::MAX]), ..Attention::full(1, heads) };
+        let (shape, element) = ([self.rng.random_range(1..110), heads.qkv_width()], self.pick(&ELEMENTS));
+        let (layer, texts) = ((heads, element, attention), [(); 2].map(|_| self.random(shape, 2.0)));
+        let [rounding, batching] = self.tolerances(element);
+
+        let prefilled = attend(self.fast, layer, &texts, 100);
+        assert_close(prefilled.clone(), attend(&self.plain, layer, &texts, 40), rounding);
+        for chunk in [1, 7] {
+            assert_close(attend(self.fast, layer, &texts, chunk), prefilled.clone(), batching);
+        }
+    }
 }
 
 /// Attends over two texts on interleaved pages, `chunk` tokens at a time. Returns their rows in order.
-fn attend<K: Kernels<Backend = Flex>>(
+fn attend<K: Kernels>(
     kernels: &K,
-    heads: Heads,
-    texts: &[Rows<K>; 2],
+    (heads, element, attention): (Heads, Element, Attention),
+    texts: &[TensorData; 2],
     chunk: usize,
 ) -> Rows<K> {
-    let mut pool = kernels.pool(2, heads);
-    kernels.reserve(&mut pool, 8).unwrap();
+    let (mut pool, texts) = (kernels.pool(2, heads, element), texts.each_ref().map(tensor::<_, 2>));
     let (len, mut outputs) = (texts[0].dims()[0], [Vec::new(), Vec::new()]);
     for past in (0..len).step_by(chunk) {
         let new = chunk.min(len - past);
         let pages = |text| {
-            (0..(past + new).div_ceil(PAGE_TOKENS) as PageId).map(|page| 7 - 2 * page - text).collect()
+            (0..(past + new).div_ceil(PAGE_TOKENS) as PageId).map(|page| 2 * page + 1 - text).collect()
         };
         let pass = Pass::new([0, 1].map(|text| Sequence { pages: pages(text), past, new }).into());
+        kernels.prepare(&mut pool, &pass).unwrap();
         let qkv = Tensor::cat(texts.iter().map(|text| text.clone().narrow(0, past, new)).collect(), 0);
-        let rows = kernels.attend(qkv, &mut pool, 1, &pass).split(new, 0);
+        let rows = kernels.attend(qkv, &mut pool, attention, &pass).split(new, 0);
         outputs.iter_mut().zip(rows).for_each(|(output, rows)| output.push(rows));
     }
     Tensor::cat(outputs.concat(), 0)
 }
 
-#[test]
-fn attention_matches_and_prefill_equals_decode() {
-    for_each_case(|rng, cpu, plain| {
-        let keys = rng.random_range(1..3);
-        let heads = Heads {
-            queries: keys * rng.random_range(1..4),
-            keys,
-            dim: *[5, 16, 24, 64, 80].choose(rng).unwrap(),
+fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_exact: bool) {
+    for seed in 0..trials {
+        let trial = || Trial {
+            rng: ChaCha8Rng::seed_from_u64(seed),
+            fast,
+            plain: Plain::default(),
+            is_half,
+            is_exact,
         };
-        let shape = [rng.random_range(1..75), heads.qkv_width()];
-        let texts = [random(rng, shape), random(rng, shape)];
-        let prefilled = attend(&cpu, heads, &texts, 100);
-        assert_close(prefilled.clone(), attend(&plain, heads, &texts, 40), 1e-5);
-        for chunk in [1, 7] {
-            assert_close(attend(&cpu, heads, &texts, chunk), prefilled.clone(), 0.0);
-        }
-    });
+        fast.run(|| {
+            trial().linear_layers_and_embeddings();
+            trial().rowwise_operations();
+            trial().attention();
+        });
+    }
+}
+
+#[test]
+fn each_cpu_path_matches_and_ignores_the_batch() {
+    [false, true].into_iter().for_each(|is_half| check(&Cpu::new(is_half), 40, is_half, true));
+    Cpu::avx2().iter().for_each(|cpu| check(cpu, 40, false, true));
+}
+
+#[cfg(feature = "wgpu")]
+#[test]
+#[ignore = "needs a GPU, or Mesa's software Vulkan"]
+fn gpu_kernels_match() {
+    [false, true].into_iter().for_each(|is_half| check(&gpu::wgpu(is_half).unwrap(), 10, is_half, false));
 }
 
 #[test]

@@ -20,23 +20,6 @@ pub trait Host {
     fn progress(&self, _task: &str, _done: u64, _total: u64) {}
 }
 
-/// Half of the memory that is free now, within any container's or cluster job's limit.
-pub fn default_kv_memory() -> usize {
-    let mut system = System::new();
-    system.refresh_memory();
-    let own = sysinfo::get_current_pid().ok().and_then(|pid| {
-        system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
-        system.process(pid)?.cgroup_limits()
-    });
-    let limit = own
-        .or_else(|| system.cgroup_limits())
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    match system.available_memory().min(limit) {
-        0 => 2 << 30,
-        free => (free / 2) as usize,
-    }
-}
-
 pub(crate) fn hardware() -> String {
     let mut system = System::new();
     system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());

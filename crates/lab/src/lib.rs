@@ -13,7 +13,7 @@ mod score;
 mod tune;
 
 pub use experiment::{Eos, Experiment, Overrides};
-pub use host::{Host, default_kv_memory};
+pub use host::Host;
 pub use record::Record;
 pub use report::{ReportOptions, Section, Summary, Table, report};
 pub use run::{Estimate, RunOptions, Shard, estimate, run};

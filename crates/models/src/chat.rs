@@ -8,6 +8,7 @@ use unloop_core::{Message, Result, mistake};
 
 use crate::checkpoint::{Checkpoint, read_json, read_text};
 
+pub const NO_TEMPLATE: &str = "this model has no chat template; use an instruct model, or a plain prompt";
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 
 /// Templates that print today's date get 1 January 2025, so that a prompt is the same on any day.
@@ -46,17 +47,14 @@ impl ChatTemplate {
             (None, Some(inline)) => inline.to_owned(),
             (None, None) => match checkpoint.optional(TEMPLATE_FILE)? {
                 Some(path) => read_text(&path)?,
-                None => {
-                    return Err(mistake!(
-                        "this model has no chat template; use an instruct model, or a plain prompt"
-                    ));
-                }
+                None => return Err(mistake!("{NO_TEMPLATE}")),
             },
         };
         Self::new(&source, &config)
     }
 
-    fn new(source: &str, config: &Value) -> Result<Self> {
+    /// `config` has the special tokens, as `tokenizer_config.json` does.
+    pub fn new(source: &str, config: &Value) -> Result<Self> {
         let mut environment = Environment::new();
         environment.set_syntax(
             SyntaxConfig::builder()

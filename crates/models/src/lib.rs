@@ -1,9 +1,13 @@
-//! Language models on burn, from the Hugging Face Hub or a folder, and the way from a name to a model.
+//! Language models on burn, from the Hugging Face Hub or a folder; GGUF files on llama.cpp; and the way from a name to a model.
 
 mod architectures;
 mod chat;
 mod checkpoint;
+mod delivery;
+#[cfg(feature = "gguf")]
+mod gguf;
 mod hub;
+mod memory;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -22,6 +26,7 @@ use unloop_kernels::Cpu;
 use crate::architectures::Config;
 use crate::checkpoint::Checkpoint;
 pub use crate::hub::fetch_dataset;
+pub use crate::memory::default_kv_memory;
 #[doc(hidden)]
 pub use inventory;
 
@@ -43,29 +48,79 @@ macro_rules! register_model {
     };
 }
 
+/// Where a model runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Device {
+    #[default]
+    Cpu,
+    Cuda,
+    Wgpu,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub precision: Precision,
+    pub device: Device,
+}
+
 enum Source {
     Ready(AnyModel),
     Checkpoint(Arc<Checkpoint>),
+    #[cfg(feature = "gguf")]
+    Gguf,
+}
+
+#[cfg(not(all(feature = "cuda", feature = "gguf", feature = "wgpu")))]
+fn not_built(feature: &str) -> unloop_core::Error {
+    mistake!(
+        "this program was built without `{feature}`; build or install it again with --features {feature}"
+    )
 }
 
 fn find(name: &str) -> Result<Source> {
-    let (scheme, rest) = name.split_once(':').unwrap_or((name, ""));
+    let ((scheme, rest), path) = (name.split_once(':').unwrap_or((name, "")), Path::new(name));
     match inventory::iter::<Loader>().find(|loader| loader.scheme == scheme) {
         Some(loader) => (loader.load)(rest).map(Source::Ready),
-        None if Path::new(name).is_file() => {
-            load_table(Path::new(name)).map(AnyModel::new).map(Source::Ready)
+        None if !path.is_file() => {
+            Checkpoint::open(name).map(|checkpoint| Source::Checkpoint(Arc::new(checkpoint)))
         }
-        None => Checkpoint::open(name).map(|checkpoint| Source::Checkpoint(Arc::new(checkpoint))),
+        None if !name.to_lowercase().ends_with(".gguf") => {
+            load_table(path).map(AnyModel::new).map(Source::Ready)
+        }
+        #[cfg(feature = "gguf")]
+        None => Ok(Source::Gguf),
+        #[cfg(not(feature = "gguf"))]
+        None => Err(not_built("gguf")),
     }
 }
 
-/// Loads a model by its Hub name (`OWNER/NAME` or `OWNER/NAME@REVISION`), its folder, or its JSON table.
-pub fn load(name: &str, precision: Precision) -> Result<AnyModel> {
+/// Loads a model by its Hub name (`OWNER/NAME` or `OWNER/NAME@REVISION`), its folder, its GGUF file
+/// or its JSON table.
+pub fn load(name: &str, options: Options) -> Result<AnyModel> {
     let loaded = find(name).and_then(|source| match source {
         Source::Ready(model) => Ok(model),
-        Source::Checkpoint(checkpoint) => architectures::load(&checkpoint, cpu(precision)?),
+        Source::Checkpoint(checkpoint) => load_checkpoint(&checkpoint, options),
+        #[cfg(feature = "gguf")]
+        Source::Gguf => gguf::load(Path::new(name), options).map(AnyModel::new),
     });
     loaded.map_err(|error| error.within(format!("model {name}")))
+}
+
+fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<AnyModel> {
+    let half = options.precision == Precision::Checkpoint;
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    let missing = |error| unloop_core::failure!("{error}");
+    match options.device {
+        Device::Cpu => architectures::load(checkpoint, cpu(half)?),
+        #[cfg(feature = "cuda")]
+        Device::Cuda => architectures::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
+        #[cfg(not(feature = "cuda"))]
+        Device::Cuda => Err(not_built("cuda")),
+        #[cfg(feature = "wgpu")]
+        Device::Wgpu => architectures::load(checkpoint, unloop_kernels::gpu::wgpu(half).map_err(missing)?),
+        #[cfg(not(feature = "wgpu"))]
+        Device::Wgpu => Err(not_built("wgpu")),
+    }
 }
 
 /// A model's vocabulary and the length of its context, without its weights.
@@ -76,6 +131,8 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
             let shape = Config::read(&checkpoint)?.shape();
             Ok((Arc::new(tokenizer::vocabulary(&checkpoint, shape.vocabulary)?), shape.context))
         }
+        #[cfg(feature = "gguf")]
+        Source::Gguf => gguf::outline(Path::new(name)),
     });
     outline.map_err(|error| error.within(format!("model {name}")))
 }
@@ -93,12 +150,12 @@ pub fn load_table(path: &Path) -> Result<TableModel> {
     TableModel::from_json(&decode_text(&bytes)?)
 }
 
-fn cpu(precision: Precision) -> Result<Cpu> {
+fn cpu(half: bool) -> Result<Cpu> {
     match std::env::var("UNLOOP_SIMD").as_deref() {
         Ok("avx2") => {
             Cpu::avx2().ok_or_else(|| mistake!("UNLOOP_SIMD is avx2, which this CPU does not have"))
         }
-        Ok("") | Err(_) => Ok(Cpu::new(precision == Precision::Checkpoint)),
+        Ok("") | Err(_) => Ok(Cpu::new(half)),
         Ok(other) => Err(mistake!("UNLOOP_SIMD is `{other}`; set it to avx2, or unset it")),
     }
 }

@@ -2,15 +2,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use burn::tensor::{Int, Tensor};
-use rayon::prelude::*;
 use unloop_core::{
-    Capacity, Extend, Extended, Logits, Model, Provenance, Result, Vocabulary, failure, require,
+    Capacity, Extend, Extended, Logits, Model, Provenance, Result, Token, Vocabulary, failure,
 };
-use unloop_kernels::{Kernels, MappedFile, PAGE_TOKENS, Pass};
-use xxhash_rust::xxh3::xxh3_128;
+use unloop_kernels::{Kernels, PAGE_TOKENS, Pass};
 
 use crate::architectures::{Architecture, Shape};
-use crate::pages::{Pages, Snapshot};
+use crate::delivery::Delivery;
+use crate::pages::{Growth, Pages, Snapshot};
+use crate::weights::digest;
 
 /// Any architecture on any kernels, as a model whose snapshots are pages of one pool.
 pub struct Transformer<K: Kernels> {
@@ -25,27 +25,31 @@ pub struct Transformer<K: Kernels> {
     pub files: Vec<PathBuf>,
 }
 
-impl<K: Kernels> Transformer<K> {
-    /// Runs the pass, and returns the logits for the given rows of it.
-    fn forward(&mut self, pass: &Pass, tokens: &[u32], wanted: &[u32]) -> Vec<Logits> {
-        let mut hidden = self.architecture.hidden(&self.kernels, &mut self.pool, pass, tokens);
-        if wanted.is_empty() {
-            return Vec::new();
-        }
-        if wanted.len() < tokens.len() {
-            hidden = hidden.select(0, Tensor::<_, 1, Int>::from_data(wanted, &Default::default()));
-        }
-        let logits = self.architecture.logits(&self.kernels, hidden).into_data().convert::<f32>();
-        logits
-            .as_slice()
-            .expect("they were just made f32")
-            .par_chunks(self.shape.vocabulary)
-            .map(Logits::from)
-            .collect()
+impl<K: Delivery> Transformer<K> {
+    /// Runs a pass, and returns the logits for the `wanted` rows of it.
+    fn forward(&mut self, grown: &[Growth], tokens: &[Token], wanted: &[u32]) -> Result<Vec<Logits>> {
+        let Self { kernels, architecture, pool, .. } = self;
+        let pass = Pass::new(grown.iter().map(|growth| growth.sequence.clone()).collect());
+        kernels.run(|| {
+            let prepared = kernels.prepare(pool, &pass);
+            prepared.map_err(|error| failure!("no memory for the KV cache ({error}); lower --kv-memory"))?;
+            grown
+                .iter()
+                .filter_map(|growth| growth.copy)
+                .for_each(|(from, to)| kernels.copy_page(pool, from, to));
+            let mut hidden = architecture.hidden(kernels, pool, &pass, tokens);
+            if wanted.is_empty() {
+                return Ok(Vec::new());
+            }
+            if wanted.len() < tokens.len() {
+                hidden = hidden.select(0, Tensor::<_, 1, Int>::from_data(wanted, &Default::default()));
+            }
+            Ok(kernels.deliver(architecture.logits(kernels, hidden)))
+        })
     }
 }
 
-impl<K: Kernels> Model for Transformer<K> {
+impl<K: Delivery> Model for Transformer<K> {
     type Snapshot = Snapshot;
 
     fn vocabulary(&self) -> &Arc<Vocabulary> {
@@ -53,9 +57,15 @@ impl<K: Kernels> Model for Transformer<K> {
     }
 
     fn capacity(&self) -> Capacity {
-        // Up to about one tile of rows, a pass waits on memory rather than on arithmetic.
-        let page_bytes = self.kernels.page_bytes(&self.pool);
-        Capacity { context: self.shape.context, page_tokens: PAGE_TOKENS, page_bytes, cheap_rows: 6 }
+        Capacity {
+            context: self.shape.context,
+            page_tokens: PAGE_TOKENS,
+            page_bytes: self.kernels.page_bytes(&self.pool),
+            // Up to about one tile of rows, a pass waits on memory rather than on arithmetic.
+            cheap_rows: 6,
+            cache_bytes: self.kernels.most_bytes(&self.pool),
+            is_asynchronous: K::IS_ASYNCHRONOUS,
+        }
     }
 
     fn empty(&self) -> Snapshot {
@@ -69,13 +79,7 @@ impl<K: Kernels> Model for Transformer<K> {
     fn extend(&mut self, batch: &[Extend<Snapshot>]) -> Result<Vec<Extended<Snapshot>>> {
         let (mut tokens, mut wanted) = (Vec::new(), Vec::new());
         for request in batch {
-            let (len, context) = (request.snapshot.len() + request.tokens.len(), self.shape.context);
-            require!(len <= context, "{len} tokens do not fit the model's context of {context}");
-            require!(
-                request.tokens.len() >= request.logits.max(1),
-                "a request needs a token, and one for each row of logits"
-            );
-            self.vocabulary.check(request.tokens)?;
+            request.check(request.snapshot.len(), self.shape.context, &self.vocabulary)?;
             tokens.extend(request.tokens);
             wanted.extend((tokens.len() - request.logits..tokens.len()).map(|row| row as u32));
         }
@@ -85,15 +89,7 @@ impl<K: Kernels> Model for Transformer<K> {
 
         let grown: Vec<_> =
             batch.iter().map(|request| self.pages.grow(&request.snapshot, request.tokens.len())).collect();
-        let pass = Pass::new(grown.iter().map(|growth| growth.sequence.clone()).collect());
-        let reserved = self.kernels.reserve(&mut self.pool, pass.pages_needed());
-        reserved.map_err(|error| failure!("no memory for the KV cache ({error}); lower --kv-memory"))?;
-        for (from, to) in grown.iter().filter_map(|growth| growth.copy) {
-            self.kernels.copy_page(&mut self.pool, from, to);
-        }
-
-        // On one of the pool's threads, a pass's many short parallel steps need no hand-over.
-        let mut logits = rayon::scope(|_| self.forward(&pass, &tokens, &wanted)).into_iter();
+        let mut logits = self.forward(&grown, &tokens, &wanted)?.into_iter();
         let results = grown.into_iter().zip(batch);
         Ok(results
             .map(|(growth, request)| Extended {
@@ -104,19 +100,8 @@ impl<K: Kernels> Model for Transformer<K> {
     }
 
     fn provenance(&self) -> Result<Provenance> {
-        let mut digests = Vec::new();
-        for path in &self.files {
-            let file = MappedFile::open(path)
-                .map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
-            for stretch in file.bytes().chunks(64 << 20) {
-                digests.par_extend(
-                    stretch.par_chunks(4 << 20).flat_map_iter(|chunk| xxh3_128(chunk).to_le_bytes()),
-                );
-                file.release();
-            }
-        }
         let facts = [
-            ("digest", Some(format!("{:032x}", xxh3_128(&digests)))),
+            ("digest", Some(digest(&self.files)?)),
             ("kernels", Some(self.kernels.name())),
             ("revision", self.revision.clone()),
         ];

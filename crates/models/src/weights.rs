@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use burn::tensor::{Tensor, TensorData};
+use rayon::prelude::*;
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use unloop_core::{Result, failure, mistake, require};
 use unloop_kernels::{Element, Kernels, MappedFile, Norm, Rows, Stored, Vector};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::checkpoint::{Checkpoint, read_json};
 
@@ -31,6 +33,33 @@ pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
         checkpoint.optional(INDEX)?.ok_or_else(|| mistake!("it has no weights: {SINGLE} is missing"))?;
     let shards: BTreeSet<String> = read_json::<Index>(&index)?.weight_map.into_values().collect();
     shards.iter().map(|shard| checkpoint.file(shard)).collect()
+}
+
+/// Names the contents of files.
+pub fn digest(paths: &[PathBuf]) -> Result<String> {
+    let mut digests = Vec::new();
+    for path in paths {
+        let file = map(path)?;
+        for stretch in file.bytes().chunks(64 << 20) {
+            digests
+                .par_extend(stretch.par_chunks(4 << 20).flat_map_iter(|chunk| xxh3_128(chunk).to_le_bytes()));
+            file.release();
+        }
+    }
+    Ok(format!("{:032x}", xxh3_128(&digests)))
+}
+
+fn map(path: &Path) -> Result<MappedFile> {
+    MappedFile::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))
+}
+
+fn element(dtype: Dtype) -> Option<Element> {
+    match dtype {
+        Dtype::F32 => Some(Element::F32),
+        Dtype::F16 => Some(Element::F16),
+        Dtype::BF16 => Some(Element::Bf16),
+        _ => None,
+    }
 }
 
 struct Location {
@@ -62,8 +91,7 @@ impl<'a, K: Kernels> Weights<'a, K> {
     pub fn open(kernels: &'a K, paths: &[PathBuf]) -> Result<Self> {
         let (mut files, mut tensors) = (Vec::new(), HashMap::new());
         for path in paths {
-            let file = MappedFile::open(path)
-                .map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
+            let file = map(path)?;
             let (header, metadata) = SafeTensors::read_metadata(file.bytes()).map_err(|error| {
                 mistake!("{} is truncated or damaged ({error}); delete it and get it again", path.display())
             })?;
@@ -94,16 +122,9 @@ impl<'a, K: Kernels> Weights<'a, K> {
             "`{name}` has the shape {:?}, but config.json implies {shape:?}",
             found.shape
         );
-        let element = match found.dtype {
-            Dtype::F32 => Element::F32,
-            Dtype::F16 => Element::F16,
-            Dtype::BF16 => Element::Bf16,
-            other => {
-                return Err(mistake!(
-                    "`{name}` is stored as {other:?}; use a checkpoint in f32, f16 or bf16"
-                ));
-            }
-        };
+        let element = element(found.dtype).ok_or_else(|| {
+            mistake!("`{name}` is stored as {:?}; use a checkpoint in f32, f16 or bf16", found.dtype)
+        })?;
         Ok((&self.files[found.file].bytes()[found.bytes.clone()], element))
     }
 
@@ -126,7 +147,15 @@ impl<'a, K: Kernels> Weights<'a, K> {
         };
         let matrix = self.kernels.matrix(&parts.iter().map(stored).collect::<Result<Vec<_>>>()?);
         self.files.iter().for_each(MappedFile::release);
-        Ok(matrix)
+        matrix.map_err(|error| {
+            failure!("its weights do not fit ({error}); use a smaller model or a quantised GGUF file")
+        })
+    }
+
+    /// What most of the weights are stored as.
+    pub fn element(&self) -> Element {
+        let largest = self.tensors.values().max_by_key(|tensor| tensor.bytes.len());
+        largest.and_then(|tensor| element(tensor.dtype)).unwrap_or(Element::F32)
     }
 
     /// An embedding, or an output head.

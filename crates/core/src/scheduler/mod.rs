@@ -1,15 +1,18 @@
 //! Continuous batching: many jobs share each pass of the model, and each rewinds on its own.
 
+mod exchange;
 mod pass;
+mod slot;
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::decoder::{Decoder, decoder};
-use crate::{Cache, Draw, Error, Generation, Job, Logits, Model, Progress, Result, failure, require, scan};
+use self::exchange::Exchange;
+use self::slot::Slot;
+use crate::decoder::decoder;
+use crate::{Cache, Draw, Error, Generation, Job, Model, Progress, Result, require};
 
 /// How work is grouped into passes. None of this changes a text.
 #[derive(Clone, Copy, Debug)]
@@ -32,44 +35,13 @@ impl Default for Batching {
 
 /// A job that joins a running text needs no row, but it may part from that text later.
 const MOST_JOBS_PER_ROW: usize = 8;
+/// With fewer jobs than this, a second pass costs a device more than it saves the host.
+const OVERLAP_FROM: usize = 16;
 
 pub struct Finished<S, T> {
     pub tag: T,
     pub generation: Generation,
     pub cache: Cache<S>,
-}
-
-struct Slot<S, T> {
-    tag: T,
-    decoder: Box<dyn Decoder>,
-    cache: Cache<S>,
-    /// The most tokens that a history can reach, and the bytes of cache set aside for that.
-    longest: usize,
-    reserved: usize,
-    rewinds: bool,
-    error: Option<Error>,
-}
-
-impl<S: Clone, T> Slot<S, T> {
-    fn is_done(&self) -> bool {
-        self.error.is_some() || self.decoder.histories().is_empty()
-    }
-
-    /// Steps for as long as the cache has the logits.
-    fn decode(&mut self) {
-        while !self.is_done() {
-            let rows = self.decoder.histories().into_iter().map(|history| self.cache.logits(history));
-            let Some(rows) = rows.collect::<Option<Vec<Logits>>>() else { return };
-            if !rows.iter().all(|row| scan::all_valid(row)) {
-                self.error = Some(failure!("the model gave a logit that is NaN or infinite"));
-            } else if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.decoder.step(&rows))) {
-                // A fault in someone's new strategy must not cost the other jobs.
-                let message =
-                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                self.error = Some(failure!("a strategy panicked: {}", message.unwrap_or("no message")));
-            }
-        }
-    }
 }
 
 /// Runs jobs on a model. Each job carries a tag of the caller's, and comes back with it.
@@ -78,13 +50,24 @@ pub struct Scheduler<'a, M: Model, T> {
     batching: Batching,
     running: Vec<Slot<M::Snapshot, T>>,
     waiting: VecDeque<Slot<M::Snapshot, T>>,
+    exchange: Option<Exchange>,
     passes: u64,
     rows: u64,
 }
 
 impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
     pub fn new(model: &'a mut M, batching: Batching) -> Self {
-        Self { model, batching, running: Vec::new(), waiting: VecDeque::new(), passes: 0, rows: 0 }
+        let batching =
+            Batching { kv_memory: batching.kv_memory.min(model.capacity().cache_bytes), ..batching };
+        Self {
+            model,
+            batching,
+            running: Vec::new(),
+            waiting: VecDeque::new(),
+            exchange: None,
+            passes: 0,
+            rows: 0,
+        }
     }
 
     /// Whether a job is waiting for room, so that there is no point in submitting more yet.
@@ -137,7 +120,17 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         };
         let rewinds = job.chain.depth() > 0;
         let decoder = decoder(job, self.model.vocabulary(), self.model.capacity().context);
-        let slot = Slot { tag, decoder, cache, longest, reserved, rewinds, error };
+        let slot = Slot {
+            tag,
+            decoder,
+            cache,
+            longest,
+            reserved,
+            rewinds,
+            error,
+            shortlist: None,
+            is_waiting: false,
+        };
         match self.has_room(&slot) {
             true => self.running.push(slot),
             // No memory is set aside for a waiting job, so it cannot keep its cache.
@@ -162,7 +155,10 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         while self.waiting.front().is_some_and(|slot| self.has_room(slot)) {
             self.running.extend(self.waiting.pop_front());
         }
-        self.pass();
+        match self.model.capacity().is_asynchronous {
+            true => self.overlap(),
+            false => self.pass(self.running.len()),
+        }
         self.running.par_iter_mut().for_each(Slot::decode);
         let finish = |Slot { tag, decoder, cache, error, .. }: Slot<_, _>| Finished {
             tag,
@@ -170,6 +166,18 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
             generation: error.map_or_else(|| decoder.into_generation(), Generation::failed),
         };
         self.running.extract_if(.., |slot| slot.is_done()).map(finish).collect()
+    }
+
+    /// Two halves of the jobs take turns: one is decoded while the device works for the other.
+    fn overlap(&mut self) {
+        let (jobs, earlier) = (self.running.len(), self.exchange.take());
+        let is_split = jobs >= OVERLAP_FROM;
+        self.pass(if is_split && earlier.is_none() { jobs / 2 } else { jobs });
+        earlier.into_iter().for_each(|exchange| self.collect(exchange));
+        self.exchange = self.ask();
+        if let Some(exchange) = self.exchange.take_if(|_| !is_split) {
+            self.collect(exchange);
+        }
     }
 }
 

@@ -49,8 +49,9 @@ impl<S: Clone> Request<'_, S> {
 }
 
 impl<M: Model, T: Send> Scheduler<'_, M, T> {
-    pub(super) fn pass(&mut self) {
-        let (requests, served) = Self::plan(self.model, &self.running, self.batching);
+    /// Serves the first `jobs` jobs.
+    pub(super) fn pass(&mut self, jobs: usize) {
+        let (requests, served) = Self::plan(self.model, &self.running[..jobs], self.batching);
         if requests.is_empty() {
             return;
         }

@@ -48,7 +48,7 @@ impl Model for ToyModel {
     }
 
     fn capacity(&self) -> Capacity {
-        Capacity { context: 2048, page_tokens: 4, page_bytes: 16, cheap_rows: 6 }
+        Capacity { context: 2048, page_tokens: 4, page_bytes: 16, cheap_rows: 6, ..Capacity::default() }
     }
 
     fn empty(&self) -> Vec<Token> {

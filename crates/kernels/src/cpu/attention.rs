@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 
@@ -9,7 +10,7 @@ use super::memory::{Block, Output, Shared};
 use super::rowwise::exp;
 use super::threads::share_out;
 use super::tile::{self, Ahead, F32, LANES, MOST_ROWS, with_rows};
-use crate::{Heads, PAGE_TOKENS, PageId, Pass, Sequence};
+use crate::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 
 const PAGE_VECTORS: usize = PAGE_TOKENS / LANES;
 const SLAB_BYTES: usize = 32 << 20;
@@ -58,13 +59,19 @@ impl Pool {
         }
     }
 
-    pub(super) fn attend(&mut self, level: Level, qkv: &[f32], layer: usize, pass: &Pass) -> Vec<f32> {
+    pub(super) fn attend(
+        &mut self,
+        level: Level,
+        qkv: &[f32],
+        attention: Attention,
+        pass: &Pass,
+    ) -> Vec<f32> {
         let heads = self.heads;
-        assert!(layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
+        assert!(attention.layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
         let (page_len, pages_per_slab) = (self.page_len(), self.pages_per_slab());
         let slabs = self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect();
         let fill = |output: Output| {
-            Work { heads, layer, qkv, page_len, pages_per_slab, slabs, output }.run(level, pass)
+            Work { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(level, pass)
         };
         // SAFETY: every query of every head is in a tile.
         unsafe { Output::collect(pass.rows() * heads.queries * heads.dim, fill) }
@@ -81,7 +88,7 @@ fn cell_len(heads: Heads) -> usize {
 
 struct Work<'a> {
     heads: Heads,
-    layer: usize,
+    attention: Attention,
     qkv: &'a [f32],
     page_len: usize,
     pages_per_slab: usize,
@@ -132,11 +139,11 @@ impl Head<'_> {
     /// The slab and the offset of this head's cell in the sequence's `page`th page.
     #[inline(always)]
     fn locate(&self, page: usize) -> (&Shared<'_, f32>, usize) {
-        let Work { heads, layer, page_len, pages_per_slab, ref slabs, .. } = *self.work;
+        let Work { heads, attention, page_len, pages_per_slab, ref slabs, .. } = *self.work;
         let id = self.sequence.pages[page] as usize;
         (
             &slabs[id / pages_per_slab],
-            id % pages_per_slab * page_len + (layer * heads.keys + self.index) * cell_len(heads),
+            id % pages_per_slab * page_len + (attention.layer * heads.keys + self.index) * cell_len(heads),
         )
     }
 
@@ -189,19 +196,21 @@ impl Head<'_> {
         scores: &mut Vec<[f32; LANES]>,
     ) {
         let heads = self.work.heads;
-        // For each query: its row of the pass, its head, and how many tokens it sees.
+        // For each query: its row of the pass, its head, and its position.
         let places: [_; R] = std::array::from_fn(|r| {
             let (token, member) = ((first + r) / self.group(), (first + r) % self.group());
-            (self.first_row + token, self.index * self.group() + member, self.sequence.past + token + 1)
+            (self.first_row + token, self.index * self.group() + member, self.sequence.past + token)
         });
         let queries = places
             .map(|(row, head, _)| &self.work.qkv[row * heads.qkv_width() + head * heads.dim..][..heads.dim]);
-        let len = places[R - 1].2;
+        // Pages before the window would only add zeros, so skipping them changes no bit.
+        let first_page = self.work.attention.seen(places[0].2).start / PAGE_TOKENS;
+        let len = places[R - 1].2 + 1 - first_page * PAGE_TOKENS;
         let stride = len.div_ceil(PAGE_TOKENS) * PAGE_VECTORS;
         scores.resize(scores.len().max(R * stride), [0.0; LANES]);
 
         for vector in (0..stride).step_by(K) {
-            let (keys, values) = self.cell(vector / PAGE_VECTORS);
+            let (keys, values) = self.cell(first_page + vector / PAGE_VECTORS);
             let ahead = Ahead { start: values.as_ptr().cast(), step: size_of_val(values) / heads.dim };
             let mut sums = [[f32x16::splat(simd, 0.0); K]; R];
             tile::accumulate(F32, &mut sums, queries, &keys[vector % PAGE_VECTORS..], PAGE_VECTORS, ahead);
@@ -212,17 +221,18 @@ impl Head<'_> {
 
         let mut scales = [0.0; R];
         for (r, row) in scores.chunks_mut(stride).take(R).enumerate() {
-            scales[r] = softmax(simd, row, places[r].2, (heads.dim as f32).sqrt().recip()).recip();
+            let seen = self.work.attention.seen(places[r].2 - first_page * PAGE_TOKENS);
+            scales[r] = softmax(simd, row, seen, self.work.attention.scale).recip();
         }
 
         let weights: [&[f32]; R] = std::array::from_fn(|r| &scores[r * stride..].as_flattened()[..len]);
         let outputs = places.map(|(row, head, _)| (row * heads.queries + head) * heads.dim);
         let wide = value_vectors(heads) / V * V;
         for vector in (0..wide).step_by(V) {
-            self.mix_values::<S, R, V>(simd, weights, scales, outputs, vector);
+            self.mix_values::<S, R, V>(simd, first_page, weights, scales, outputs, vector);
         }
         for vector in wide..value_vectors(heads) {
-            self.mix_values::<S, R, 1>(simd, weights, scales, outputs, vector);
+            self.mix_values::<S, R, 1>(simd, first_page, weights, scales, outputs, vector);
         }
     }
 
@@ -231,6 +241,7 @@ impl Head<'_> {
     fn mix_values<S: Simd, const R: usize, const V: usize>(
         &self,
         simd: S,
+        first_page: usize,
         weights: [&[f32]; R],
         scales: [f32; R],
         outputs: [usize; R],
@@ -239,7 +250,7 @@ impl Head<'_> {
         let (heads, len) = (self.work.heads, weights[0].len());
         let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
         for start in (0..len).step_by(PAGE_TOKENS) {
-            let (_, values) = self.cell(start / PAGE_TOKENS);
+            let (_, values) = self.cell(first_page + start / PAGE_TOKENS);
             // The next head's keys lie just after these values.
             let ahead =
                 Ahead { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / PAGE_TOKENS };
@@ -255,12 +266,13 @@ impl Head<'_> {
     }
 }
 
-/// Turns the first `len` scores into weights and zeroes the rest. Returns the weights' sum.
+/// Turns the `seen` scores into weights and zeroes the rest. Returns the weights' sum.
 #[inline(always)]
-fn softmax<S: Simd>(simd: S, scores: &mut [[f32; LANES]], len: usize, scale: f32) -> f32 {
+fn softmax<S: Simd>(simd: S, scores: &mut [[f32; LANES]], seen: Range<usize>, scale: f32) -> f32 {
     // Weights this small change no sum, and as subnormal products they would be slow.
     const NEGLIGIBLE: f32 = -60.0;
-    scores.as_flattened_mut()[len..].fill(f32::NEG_INFINITY);
+    scores.as_flattened_mut()[..seen.start].fill(f32::NEG_INFINITY);
+    scores.as_flattened_mut()[seen.end..].fill(f32::NEG_INFINITY);
     let mut max = f32x16::splat(simd, f32::NEG_INFINITY);
     for vector in scores.iter() {
         max = max.max(f32x16::load_array_ref(simd, vector));

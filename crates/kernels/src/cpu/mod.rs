@@ -17,7 +17,7 @@ use fearless_simd::Level;
 
 use self::attention::Pool;
 use self::packed::Packed;
-use crate::{Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
+use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
@@ -60,6 +60,19 @@ impl std::ops::Deref for Values {
     }
 }
 
+/// A norm's values.
+struct Scaling {
+    weight: Values,
+    bias: Option<Values>,
+    epsilon: f32,
+}
+
+impl From<&Norm<Cpu>> for Scaling {
+    fn from(Norm { weight, bias, epsilon }: &Norm<Cpu>) -> Self {
+        Self { weight: Values::of(weight.clone()), bias: bias.clone().map(Values::of), epsilon: *epsilon }
+    }
+}
+
 fn rows(values: Vec<f32>, width: usize) -> Rows<Cpu> {
     let shape = [values.len() / width, width];
     Tensor::from_primitive(TensorPrimitive::Float(FlexTensor::from_data(TensorData::new(values, shape))))
@@ -75,7 +88,12 @@ impl Kernels for Cpu {
         format!("cpu {}{}", level.to_lowercase(), if self.bf16_dot { " bf16-dot" } else { "" })
     }
 
-    fn matrix(&self, parts: &[Stored]) -> Packed {
+    /// On one of the pool's threads, a pass's many short parallel steps need no hand-over.
+    fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        rayon::scope(|_| work())
+    }
+
+    fn matrix(&self, parts: &[Stored]) -> std::io::Result<Packed> {
         Packed::new(parts, tile::widest(self.level))
     }
 
@@ -90,18 +108,28 @@ impl Kernels for Cpu {
     }
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {
-        let (weight, bias) = (Values::of(norm.weight.clone()), norm.bias.clone().map(Values::of));
-        rows(rowwise::norm(self.level, &Values::of(x), &weight, bias.as_deref(), norm.epsilon), weight.len())
+        let width = x.dims()[1];
+        rows(rowwise::norm(self.level, &Values::of(x), width, &[(1, norm.into())]), width)
     }
 
-    fn gelu(&self, x: Rows<Self>) -> Rows<Self> {
+    fn norm_heads(&self, qkv: Rows<Self>, heads: Heads, [query, key]: &[Norm<Self>; 2]) -> Rows<Self> {
+        let parts = [(heads.queries, query.into()), (heads.keys, key.into())];
+        rows(rowwise::norm(self.level, &Values::of(qkv), heads.qkv_width(), &parts), heads.qkv_width())
+    }
+
+    fn add(&self, x: Rows<Self>, y: Rows<Self>) -> Rows<Self> {
+        let width = x.dims()[1];
+        rows(Values::of(x).iter().zip(&*Values::of(y)).map(|(x, y)| x + y).collect(), width)
+    }
+
+    fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
         let [_, width] = x.dims();
-        rows(rowwise::gelu(self.level, &Values::of(x), width), width)
+        rows(rowwise::activate(self.level, &Values::of(x), [width; 2], activation), width)
     }
 
-    fn swiglu(&self, x: Rows<Self>) -> Rows<Self> {
+    fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
         let width = x.dims()[1] / 2;
-        rows(rowwise::swiglu(self.level, &Values::of(x), width), width)
+        rows(rowwise::activate(self.level, &Values::of(x), [2 * width, width], activation), width)
     }
 
     fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
@@ -111,7 +139,7 @@ impl Kernels for Cpu {
         )
     }
 
-    fn pool(&self, layers: usize, heads: Heads) -> Pool {
+    fn pool(&self, layers: usize, heads: Heads, _: Element) -> Pool {
         Pool::new(layers, heads)
     }
 
@@ -119,15 +147,15 @@ impl Kernels for Cpu {
         pool.page_bytes()
     }
 
-    fn reserve(&self, pool: &mut Pool, count: usize) -> std::io::Result<()> {
-        pool.reserve(count)
+    fn prepare(&self, pool: &mut Pool, pass: &Pass) -> std::io::Result<()> {
+        pool.reserve(pass.pages_needed())
     }
 
     fn copy_page(&self, pool: &mut Pool, from: PageId, to: PageId) {
         pool.copy_page(from, to);
     }
 
-    fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, layer: usize, pass: &Pass) -> Rows<Self> {
-        rows(pool.attend(self.level, &Values::of(qkv), layer, pass), pool.heads.queries * pool.heads.dim)
+    fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, attention: Attention, pass: &Pass) -> Rows<Self> {
+        rows(pool.attend(self.level, &Values::of(qkv), attention, pass), pool.heads.queries * pool.heads.dim)
     }
 }

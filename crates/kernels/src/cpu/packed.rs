@@ -21,13 +21,12 @@ pub struct Packed {
 const STEPS_AT_ONCE: usize = 32;
 
 impl Packed {
-    pub(super) fn new(parts: &[Stored], vectors: usize) -> Self {
+    pub(super) fn new(parts: &[Stored], vectors: usize) -> std::io::Result<Self> {
         let (inputs, outputs) = (parts[0].inputs, parts.iter().map(|part| part.outputs).sum::<usize>());
         assert!(parts.iter().all(|part| part.inputs == inputs));
         let is_bf16 = parts.iter().all(|part| part.element == Element::Bf16);
         let (steps, width) = (if is_bf16 { inputs.div_ceil(2) } else { inputs }, vectors * LANES);
-        let mut words =
-            Block::zeroed(outputs.next_multiple_of(width) * steps * 4).expect("memory for the weights");
+        let mut words = Block::zeroed(outputs.next_multiple_of(width) * steps * 4)?;
 
         let columns: Vec<_> =
             parts.iter().flat_map(|part| (0..part.outputs).map(move |output| (part, output))).collect();
@@ -51,7 +50,7 @@ impl Packed {
                 }
             },
         );
-        Self { outputs, inputs, vectors, is_bf16, words }
+        Ok(Self { outputs, inputs, vectors, is_bf16, words })
     }
 
     pub(super) fn steps(&self) -> usize {

@@ -6,7 +6,7 @@ use fearless_simd::{Level, dispatch, f32x16, prelude::*, u32x16};
 use rayon::prelude::*;
 
 use super::tile::LANES;
-use crate::Heads;
+use crate::{Activation, Heads};
 
 /// Fewer values than this are not worth handing to another thread.
 const LEAST_SHARE: usize = 8192;
@@ -54,46 +54,54 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     series * f32x16::from_bits((power + 127.0).to_int::<u32x16<S>>() << 23)
 }
 
-pub fn norm(level: Level, x: &[f32], weight: &[f32], bias: Option<&[f32]>, epsilon: f32) -> Vec<f32> {
+/// Normalises the stretches that a row begins with, so many by each scaling. The rest stays as it is.
+pub(super) fn norm(level: Level, x: &[f32], width: usize, parts: &[(usize, super::Scaling)]) -> Vec<f32> {
+    let parts =
+        parts.iter().map(|(count, part)| (*count, (&*part.weight, part.bias.as_deref(), part.epsilon)));
+    let stretches: Vec<_> = parts.flat_map(|(count, part)| std::iter::repeat_n(part, count)).collect();
+    by_row(x, [width; 2], |_, row, output| {
+        output.copy_from_slice(row);
+        for (row, &(weight, bias, epsilon)) in output.chunks_mut(stretches[0].0.len()).zip(&stretches) {
+            normalise(level, row, weight, bias, epsilon);
+        }
+    })
+}
+
+fn normalise(level: Level, row: &mut [f32], weight: &[f32], bias: Option<&[f32]>, epsilon: f32) {
     let width = weight.len();
-    by_row(x, [width; 2], |_, row, output| {
-        dispatch!(level, simd => {
-            let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
-            for at in (0..width).step_by(LANES) {
-                sum += load(simd, row, at, 0.0);
-            }
-            let mean = if bias.is_some() { sum.reduce_sum() / width as f32 } else { 0.0 };
-            for at in (0..width).step_by(LANES) {
-                let centred = load(simd, row, at, mean) - mean;
-                squares = centred.mul_add(centred, squares);
-            }
-            let scale = (squares.reduce_sum() / width as f32 + epsilon).sqrt().recip();
-            for ((output, value), weight) in output.iter_mut().zip(row).zip(weight) {
-                *output = (value - mean) * scale * weight;
-            }
-            for (output, bias) in output.iter_mut().zip(bias.unwrap_or(&[])) {
-                *output += bias;
-            }
-        })
+    dispatch!(level, simd => {
+        let [mut sum, mut squares] = [f32x16::splat(simd, 0.0); 2];
+        for at in (0..width).step_by(LANES) {
+            sum += load(simd, row, at, 0.0);
+        }
+        let mean = if bias.is_some() { sum.reduce_sum() / width as f32 } else { 0.0 };
+        for at in (0..width).step_by(LANES) {
+            let centred = load(simd, row, at, mean) - mean;
+            squares = centred.mul_add(centred, squares);
+        }
+        let scale = (squares.reduce_sum() / width as f32 + epsilon).sqrt().recip();
+        for (value, weight) in row.iter_mut().zip(weight) {
+            *value = (*value - mean) * scale * weight;
+        }
+        for (value, bias) in row.iter_mut().zip(bias.unwrap_or(&[])) {
+            *value += bias;
+        }
     })
 }
 
-pub fn gelu(level: Level, x: &[f32], width: usize) -> Vec<f32> {
-    by_row(x, [width; 2], |_, row, output| {
-        dispatch!(level, simd => for at in (0..width).step_by(LANES) {
-            // (1 + tanh y) / 2 is the sigmoid of 2y.
+/// Where a row of the input is wider than one of the output, its second half multiplies the result.
+pub fn activate(level: Level, x: &[f32], widths: [usize; 2], activation: Activation) -> Vec<f32> {
+    by_row(x, widths, |_, row, output| {
+        let (row, factors) = row.split_at(output.len());
+        dispatch!(level, simd => for at in (0..row.len()).step_by(LANES) {
+            // Both are x times a sigmoid, as (1 + tanh y) / 2 is the sigmoid of 2y.
             let x = load(simd, row, at, 0.0);
-            let y = (x * x).mul_add(0.044715, 1.0) * x * FRAC_2_PI.sqrt();
-            store(x / (exp(y * -2.0) + 1.0), output, at);
-        })
-    })
-}
-
-pub fn swiglu(level: Level, x: &[f32], width: usize) -> Vec<f32> {
-    by_row(x, [2 * width, width], |_, row, output| {
-        dispatch!(level, simd => for at in (0..width).step_by(LANES) {
-            let (gate, up) = (load(simd, &row[..width], at, 0.0), load(simd, &row[width..], at, 0.0));
-            store(gate / (exp(-gate) + 1.0) * up, output, at);
+            let inner = match activation {
+                Activation::Gelu => (x * x).mul_add(0.044715, 1.0) * x * (2.0 * FRAC_2_PI.sqrt()),
+                Activation::Silu => x,
+            };
+            let y = x / (exp(-inner) + 1.0);
+            store(if factors.is_empty() { y } else { y * load(simd, factors, at, 0.0) }, output, at);
         })
     })
 }

@@ -276,6 +276,7 @@ impl Prompts {
             );
             Ok(Step {
                 id: row.label("id").unwrap_or_default(),
+                line,
                 turn: if is_conversation { number } else { 0 },
                 group: group.clone(),
                 reference: reference.filter(|_| number == last).map(str::to_owned),

@@ -44,6 +44,9 @@ pub fn parse_template(template: &str) -> Result<Vec<Part>> {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Step {
     pub id: String,
+    /// Where the dataset has it.
+    #[serde(skip)]
+    pub line: usize,
     /// In a conversation, which reply it asks for, from 1. Otherwise 0.
     pub turn: usize,
     pub group: Option<String>,

@@ -97,6 +97,18 @@ pub(crate) struct Arm {
     pub place: String,
 }
 
+pub(crate) fn check_names(arms: &[Arm]) -> Result<()> {
+    let mut names = HashSet::default();
+    for Arm { facts: ArmFacts { name, .. }, place, .. } in arms {
+        require!(
+            !name.trim().is_empty() && name != HUMAN,
+            "{place}: an arm cannot be called `{name}`; rename it"
+        );
+        require!(names.insert(name), "{place}: two arms are called `{name}`; rename one");
+    }
+    Ok(())
+}
+
 pub struct Experiment {
     pub name: String,
     pub(crate) source: String,
@@ -194,7 +206,7 @@ impl Experiment {
 
     /// Every arm, with the sweeps expanded. The first is the baseline.
     pub(crate) fn arms(&self) -> Result<Vec<Arm>> {
-        let (mut arms, mut names, mut count) = (Vec::new(), HashSet::default(), 0usize);
+        let (mut arms, mut count) = (Vec::new(), 0usize);
         for family in &self.families {
             count = count.saturating_add(family.sweep.len());
             require!(
@@ -205,19 +217,7 @@ impl Experiment {
         }
         for family in &self.families {
             for point in family.sweep.points().map_err(|error| error.within(&family.place))? {
-                let arm = self.arm(family, &point)?;
-                let name = &arm.facts.name;
-                require!(
-                    !name.trim().is_empty() && name != HUMAN,
-                    "{}: an arm cannot be called `{name}`; rename it",
-                    family.place
-                );
-                require!(
-                    names.insert(name.clone()),
-                    "{}: two arms are called `{name}`; rename one",
-                    family.place
-                );
-                arms.push(arm);
+                arms.push(self.arm(family, &point)?);
             }
         }
         Ok(arms)

@@ -109,9 +109,17 @@ impl<'a> Findings<'a> {
                 true => (measurer.total(ours, Some(theirs)), measurer.total(theirs, Some(ours))),
                 false => (totals, baseline_totals.clone()),
             };
+            let cut_human = panel
+                .human
+                .as_ref()
+                .filter(|_| was_cut)
+                .map(|human| measurer.total(&measurer.score(&human.samples, common), None));
             let difference = |(index, (ours, theirs)): (usize, (&Measured, &Measured))| {
                 let (difference, sides) = (ours.minus(theirs), [ours.value, theirs.value]);
-                let target = human.as_ref().and_then(|human| human.estimates[index].value);
+                let target = match &cut_human {
+                    Some(cut) => cut[index].value,
+                    None => human.as_ref().and_then(|human| human.estimates[index].value),
+                };
                 let verdict =
                     Verdict::new(difference.differs_from_zero(family), sides, metrics[index].goal, target);
                 Difference {

@@ -101,7 +101,12 @@ impl Measured {
     /// The two-sided p-value against zero, with Bonferroni's correction for `family` tests.
     pub fn p_value(&self, family: usize) -> Option<f64> {
         let (value, (error, t)) = self.value.zip(self.error())?;
-        let p = if value.abs() < 1e-12 { 1.0 } else { 2.0 * t.sf(value.abs() / error.max(1e-100)) };
+        let p = match (value.abs(), error) {
+            (..1e-12, _) => 1.0,
+            // Every group differs by the same amount, so all that is known is that their signs agree.
+            (_, ..1e-12) => 2.0 * 0.5f64.powi(self.groups as i32),
+            (size, _) => 2.0 * t.sf(size / error),
+        };
         Some((p * family as f64).min(1.0))
     }
 

@@ -30,6 +30,7 @@ pub struct Generator<'a> {
     scheduler: Scheduler<'a, AnyModel, Pending>,
     done: usize,
     pub failed: usize,
+    pub first_error: Option<String>,
 }
 
 impl<'a> Generator<'a> {
@@ -40,7 +41,15 @@ impl<'a> Generator<'a> {
         model: &'a mut AnyModel,
         batching: Batching,
     ) -> Self {
-        Self { plan, store, out, scheduler: Scheduler::new(model, batching), done: 0, failed: 0 }
+        Self {
+            plan,
+            store,
+            out,
+            scheduler: Scheduler::new(model, batching),
+            done: 0,
+            failed: 0,
+            first_error: None,
+        }
     }
 
     /// The passes of the model, and the tokens that they read.
@@ -123,6 +132,7 @@ impl<'a> Generator<'a> {
 
     fn write(&mut self, pending: &Pending, generation: Generation) -> Result<()> {
         self.done += 1;
+        self.first_error = self.first_error.take().or(generation.error.clone());
         self.failed += usize::from(generation.finish == Finish::Error);
         self.out.append(&self.plan.record(
             pending.task,

@@ -106,7 +106,7 @@ pub(crate) fn fill(
     let (mut store, mut out) = (Store::scan(&folder.path)?, folder.appender(GENERATIONS)?);
     store.forget(&redo);
     let missing = missing(&plan, &store);
-    let (total, mut failed) = (missing.iter().sum::<usize>(), 0);
+    let (total, mut failed, mut first_error) = (missing.iter().sum::<usize>(), 0, None);
     host.note(&format!("{} generations: {} reused, {total} to make", plan.len(), plan.len() - total));
     for (index, &missing) in missing.iter().enumerate() {
         let loaded = first.take();
@@ -121,6 +121,7 @@ pub(crate) fn fill(
         let (passes, rows) = generator.work();
         (manifest.passes, manifest.rows, failed) =
             (manifest.passes + passes, manifest.rows + rows, failed + generator.failed);
+        first_error = first_error.or(generator.first_error);
         manifest.generate_seconds += started.elapsed().as_secs_f64();
         folder.write_manifest(&manifest)?;
     }
@@ -128,8 +129,14 @@ pub(crate) fn fill(
         drop((store, out));
         Store::reconcile(&folder, &plan, &HashSet::default(), true)?;
     }
-    if failed > 0 {
-        host.note(&format!("{failed} generations failed; each has its `error` in {GENERATIONS}, and the next run tries them again"));
+    match first_error {
+        Some(error) if failed == plan.len() => {
+            return Err(unloop_core::failure!("every generation failed: {error}"));
+        }
+        Some(error) => host.note(&format!(
+            "{failed} generations failed, and the next run tries them again. The first: {error}"
+        )),
+        None => {}
     }
     Ok(folder)
 }

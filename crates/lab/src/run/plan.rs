@@ -72,6 +72,7 @@ impl<'a> Plan<'a> {
         selection: Selection,
         shard: Option<Shard>,
     ) -> Result<Self> {
+        crate::experiment::check_names(&arms)?;
         let all =
             experiment.prompts.load(host, &experiment.models[0], experiment.limits.max_tokens, selection)?;
         let prompts_digest = digest(&all);
@@ -121,7 +122,8 @@ impl<'a> Plan<'a> {
             let prompt = thread.ask(step, &[]).encode(&vocabulary, &self.experiment.prompts.template_args);
             let prompt = prompt.and_then(|prompt| prompt.check_fits(context).map(|()| prompt));
             let place = || {
-                format!("{}: prompt `{}`, for {name}", self.experiment.prompts.file, thread.steps[step].id)
+                let Step { line, id, .. } = &thread.steps[step];
+                format!("{}: line {line}: prompt `{id}`, for {name}", self.experiment.prompts.file)
             };
             let prompt = prompt.map_err(|error| error.within(place()))?;
             prompt_tokens += prompt.tokens.len();

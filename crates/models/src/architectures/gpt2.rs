@@ -1,8 +1,9 @@
 use serde::Deserialize;
 use unloop_core::{Result, Token, require};
-use unloop_kernels::{Heads, Kernels, Norm, Pass, Rows};
+use unloop_kernels::{Activation, Attention, Heads, Kernels, Norm, Pass, Rows};
 
-use super::{Architecture, Assumed, Shape};
+use super::fields::{Assumed, Fields};
+use super::{Architecture, Shape};
 use crate::weights::{Linear, Weights};
 
 #[derive(Deserialize)]
@@ -17,13 +18,18 @@ pub struct Config {
     tie_word_embeddings: Option<bool>,
 }
 
-pub const ASSUMED: Assumed = &[
-    ("/activation_function", &["gelu_new", "gelu_pytorch_tanh"]),
-    ("/scale_attn_weights", &["true"]),
-    ("/scale_attn_by_inverse_layer_idx", &["false"]),
+const ASSUMED: Assumed = &[
+    ("activation_function", &["gelu_new", "gelu_pytorch_tanh"]),
+    ("scale_attn_weights", &["true"]),
+    ("scale_attn_by_inverse_layer_idx", &["false"]),
 ];
 
 impl Config {
+    pub fn read(fields: &Fields) -> Result<Self> {
+        fields.assume(ASSUMED)?;
+        fields.parse()
+    }
+
     pub fn shape(&self) -> Shape {
         let heads = Heads { queries: self.n_head, keys: self.n_head, dim: self.n_embd / self.n_head.max(1) };
         Shape { layers: self.n_layer, heads, context: self.n_positions, vocabulary: self.vocab_size }
@@ -40,6 +46,7 @@ struct Block<K: Kernels> {
 }
 
 pub struct Gpt2<K: Kernels> {
+    heads: Heads,
     tokens: K::Matrix,
     positions: K::Matrix,
     blocks: Vec<Block<K>>,
@@ -65,6 +72,7 @@ impl<K: Kernels> Gpt2<K> {
         };
         let is_tied = config.tie_word_embeddings.unwrap_or(true);
         Ok(Self {
+            heads: config.shape().heads,
             tokens: weights.table("wte", config.vocab_size, width)?,
             positions: weights.table("wpe", config.n_positions, width)?,
             blocks: (0..config.n_layer).map(block).collect::<Result<_>>()?,
@@ -77,12 +85,13 @@ impl<K: Kernels> Gpt2<K> {
 impl<K: Kernels> Architecture<K> for Gpt2<K> {
     fn hidden(&self, k: &K, pool: &mut K::Pool, pass: &Pass, tokens: &[Token]) -> Rows<K> {
         let positions: Vec<u32> = pass.positions().map(|position| position as u32).collect();
-        let mut x = k.embed(&self.tokens, tokens) + k.embed(&self.positions, &positions);
+        let mut x = k.add(k.embed(&self.tokens, tokens), k.embed(&self.positions, &positions));
         for (layer, block) in self.blocks.iter().enumerate() {
             let qkv = block.qkv.apply(k, k.norm(x.clone(), &block.attention_norm));
-            x = x + block.attention_out.apply(k, k.attend(qkv, pool, layer, pass));
-            let inner = k.gelu(block.up.apply(k, k.norm(x.clone(), &block.mlp_norm)));
-            x = x + block.down.apply(k, inner);
+            let attended = k.attend(qkv, pool, Attention::full(layer, self.heads), pass);
+            x = k.add(x, block.attention_out.apply(k, attended));
+            let inner = k.activate(block.up.apply(k, k.norm(x.clone(), &block.mlp_norm)), Activation::Gelu);
+            x = k.add(x, block.down.apply(k, inner));
         }
         x
     }

@@ -1,21 +1,28 @@
 //! A file for each architecture, written once for all kernels.
 
+mod fields;
+mod gemma3;
 mod gpt2;
 mod llama;
+mod mistral;
+mod qwen;
+mod rope;
+mod rotary;
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
 use unloop_core::{AnyModel, Result, Token, mistake, require};
 use unloop_kernels::{Heads, Kernels, Pass, Rows};
 
+use self::fields::Fields;
 use crate::checkpoint::{Checkpoint, read_json};
+use crate::delivery::Delivery;
 use crate::pages::Pages;
-use crate::tokenizer;
 use crate::transformer::Transformer;
 use crate::weights::{Weights, weight_files};
+use crate::{memory, tokenizer};
 
-pub trait Architecture<K: Kernels>: Send {
+pub trait Architecture<K: Kernels>: Send + Sync {
     /// The last block's output for each token. Their keys and values go into the pool.
     fn hidden(&self, kernels: &K, pool: &mut K::Pool, pass: &Pass, tokens: &[Token]) -> Rows<K>;
 
@@ -32,28 +39,30 @@ pub struct Shape {
 
 pub enum Config {
     Gpt2(gpt2::Config),
-    Llama(llama::Config),
+    Rotary(rotary::Design),
 }
 
 impl Config {
     pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
-        let fields: Map<String, Value> = read_json(&checkpoint.file("config.json")?)?;
-        Self::parse(fields.into_iter().filter(|(_, value)| !value.is_null()).collect())
+        Self::parse(Fields::new(read_json(&checkpoint.file("config.json")?)?))
             .map_err(|error| error.within("config.json"))
     }
 
-    fn parse(json: Value) -> Result<Self> {
+    fn parse(fields: Fields) -> Result<Self> {
         require!(
-            json["quantization_config"].is_null(),
-            "`quantization_config` is not supported; use the unquantised model"
+            fields.get("quantization_config").is_none(),
+            "`quantization_config` is not supported; use the unquantised model, or a GGUF file"
         );
-        let config = match json["model_type"].as_str() {
-            Some("gpt2") => Self::Gpt2(parse(&json, gpt2::ASSUMED)?),
-            Some("llama") => Self::Llama(parse(&json, llama::ASSUMED)?),
+        let config = match fields.get("model_type").and_then(|name| name.as_str()).unwrap_or("") {
+            "gemma3_text" => Self::Rotary(gemma3::design(fields)?),
+            "gpt2" => Self::Gpt2(gpt2::Config::read(&fields)?),
+            "llama" => Self::Rotary(llama::design(fields)?),
+            "mistral" => Self::Rotary(mistral::design(fields)?),
+            "qwen2" => Self::Rotary(qwen::design_2(fields)?),
+            "qwen3" => Self::Rotary(qwen::design_3(fields)?),
             other => {
                 return Err(mistake!(
-                    "the architecture `{}` is not supported; use a gpt2 or llama model",
-                    other.unwrap_or("")
+                    "the architecture `{other}` is not supported; use gemma3_text, gpt2, llama, mistral, qwen2 or qwen3, or a GGUF file"
                 ));
             }
         };
@@ -69,48 +78,37 @@ impl Config {
     pub fn shape(&self) -> Shape {
         match self {
             Self::Gpt2(config) => config.shape(),
-            Self::Llama(config) => config.shape(),
+            Self::Rotary(design) => design.shape,
         }
     }
 }
 
-/// Fields that would change the arithmetic, as JSON pointers, each with the values that we implement.
-type Assumed = &'static [(&'static str, &'static [&'static str])];
-
-fn parse<T: serde::de::DeserializeOwned>(json: &Value, assumed: Assumed) -> Result<T> {
-    for (pointer, supported) in assumed {
-        let Some(value) = json.pointer(pointer) else { continue };
-        let (field, text) = (pointer[1..].replace('/', "."), value.to_string().replace('"', ""));
-        require!(
-            supported.contains(&&*text),
-            "`{field}` is {value}, which is not supported; use a model where it is {}",
-            supported[0]
-        );
-    }
-    T::deserialize(json).map_err(|error| mistake!("{error}"))
-}
-
-pub fn load<K: Kernels>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
+pub fn load<K: Delivery>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
     let config = Config::read(checkpoint)?;
     let (shape, mut files) = (config.shape(), weight_files(checkpoint)?);
-    let build = || -> Result<Box<dyn Architecture<K>>> {
+    if !K::IS_ASYNCHRONOUS {
+        memory::check_fits(&files)?;
+    }
+    let build = || -> Result<(Box<dyn Architecture<K>>, K::Pool)> {
         let weights = Weights::open(&kernels, &files)?;
-        Ok(match &config {
+        let architecture: Box<dyn Architecture<K>> = match &config {
             Config::Gpt2(config) => Box::new(gpt2::Gpt2::load(config, &weights)?),
-            Config::Llama(config) => Box::new(llama::Llama::load(config, &weights)?),
-        })
+            Config::Rotary(design) => Box::new(rotary::Rotary::load(design, &weights)?),
+        };
+        Ok((architecture, kernels.pool(shape.layers, shape.heads, weights.element())))
     };
-    let (architecture, vocabulary) =
-        rayon::join(build, || tokenizer::vocabulary(checkpoint, shape.vocabulary));
+    let (built, vocabulary) =
+        rayon::join(|| kernels.run(build), || tokenizer::vocabulary(checkpoint, shape.vocabulary));
+    let (architecture, pool) = built?;
     files.extend(
         ["config.json", "generation_config.json", "tokenizer.json"]
             .into_iter()
             .filter_map(|file| checkpoint.local(file)),
     );
     Ok(AnyModel::new(Transformer {
-        architecture: architecture?,
+        architecture,
         vocabulary: Arc::new(vocabulary?),
-        pool: kernels.pool(shape.layers, shape.heads),
+        pool,
         pages: Pages::default(),
         revision: checkpoint.revision().map(str::to_owned),
         kernels,

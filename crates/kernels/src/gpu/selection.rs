@@ -1,0 +1,247 @@
+//! Edits rows of logits and finds their best, so that little has to come back to the host.
+//!
+//! Values travel as their bits, since a shader may take it that there are no infinities.
+
+use std::io;
+use std::task::{Context, Poll, Waker};
+
+use burn::tensor::{DType, Int, Tensor};
+use burn_cubecl::CubeRuntime;
+use cubecl::bytes::Bytes;
+use cubecl::future::DynFut;
+use cubecl::prelude::*;
+use cubecl::server::{Handle, ServerError};
+
+use super::{Gpu, UNITS, array, dense};
+use crate::{Kernels, Rows};
+
+const REMOVED: u32 = f32::NEG_INFINITY.to_bits();
+const SIGN: u32 = 1 << 31;
+
+/// A change to one value, with a finite number. A removed value stays removed, and no other overflows.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Remove,
+    Add(f32),
+    /// Divides a positive value, and multiplies any other.
+    Divide(f32),
+}
+
+const REMOVE: u32 = 0;
+const ADD: u32 = 1;
+const DIVIDE: u32 = 2;
+
+pub struct Request<'a, R: CubeRuntime> {
+    pub rows: &'a Rows<Gpu<R>>,
+    pub row: usize,
+    /// The changes to make, by column and in order, and how many of the greatest values to return.
+    /// `None` returns the row as it is.
+    pub best: Option<(Vec<(u32, Change)>, usize)>,
+}
+
+pub enum Reply {
+    Row(Vec<f32>),
+    /// Columns with their values: the greatest before the changes, and then the greatest after them.
+    /// Ties go to the lower column, and NaN beats any number.
+    Best(Vec<(u32, f32)>),
+}
+
+impl<R: CubeRuntime> Gpu<R> {
+    /// Sends the requests off. The result waits for their replies, which come in one read.
+    pub fn select(&self, requests: &[Request<R>]) -> impl FnOnce() -> io::Result<Vec<Reply>> + Send + use<R> {
+        let (narrow, whole): (Vec<_>, Vec<_>) = requests.iter().partition(|request| request.best.is_some());
+        let counts: Vec<_> =
+            requests.iter().map(|request| request.best.as_ref().map(|best| best.1)).collect();
+        let (width, places) = (requests[0].rows.dims()[1], 1 + counts.iter().flatten().max().unwrap_or(&0));
+        let read = self.run(|| {
+            let best = (!narrow.is_empty()).then(|| self.best(&narrow, places).handle);
+            let rows = (!whole.is_empty()).then(|| gather(&whole).handle);
+            send_for(self.client.clone(), best.into_iter().chain(rows).collect())
+        });
+        move || {
+            let bytes = cubecl::future::block_on(read).map_err(io::Error::other)?;
+            let mut best = bytes[0].chunks(8 * places).map(bytemuck::pod_collect_to_vec::<u8, [u32; 2]>);
+            let mut rows = bytes[bytes.len() - 1].chunks(4 * width).map(bytemuck::pod_collect_to_vec);
+            let pair = |&[column, bits]: &[u32; 2]| (column, f32::from_bits(bits));
+            let reply = |count: Option<usize>| match count {
+                Some(count) => {
+                    Some(Reply::Best(best.next()?[..=count.min(width)].iter().map(pair).collect()))
+                }
+                None => rows.next().map(Reply::Row),
+            };
+            counts
+                .into_iter()
+                .map(reply)
+                .collect::<Option<_>>()
+                .ok_or_else(|| io::Error::other("a short read"))
+        }
+    }
+
+    fn best(&self, requests: &[&Request<R>], places: usize) -> burn_cubecl::tensor::CubeTensor<R> {
+        let (rows, width) = (gather(requests), requests[0].rows.dims()[1]);
+        let found = self.empty([requests.len(), 2 * places], DType::U32);
+        let find = |first: usize, end: usize| {
+            let (count, dim) = (CubeCount::new_1d(requests.len() as u32), CubeDim::new_1d(UNITS as u32));
+            take_greatest::launch(
+                &self.client,
+                count,
+                dim,
+                array(&rows),
+                array(&found),
+                width,
+                places,
+                first,
+                end,
+            );
+        };
+
+        let mut list = Vec::new();
+        for (row, request) in requests.iter().enumerate() {
+            list.extend(request.best.iter().flat_map(|best| &best.0).map(|&(column, change)| {
+                let (kind, number) = match change {
+                    Change::Remove => (REMOVE, 0.0),
+                    Change::Add(amount) => (ADD, amount),
+                    Change::Divide(divisor) => (DIVIDE, divisor),
+                };
+                [(row * width) as u32 + column, kind, number.to_bits()]
+            }));
+        }
+        // The sort is stable, so that one value's changes keep their order.
+        list.sort_by_key(|entry| entry[0]);
+
+        find(0, 1);
+        if !list.is_empty() {
+            let (count, dim) = self.spread(list.len());
+            apply::launch(&self.client, count, dim, array(&self.upload(list.as_flattened())), array(&rows));
+        }
+        find(1, places.min(1 + width));
+        found
+    }
+}
+
+/// Queues a read now. The future that CubeCL returns borrows its client, so it is polled once inside one that owns it.
+fn send_for<R: CubeRuntime>(
+    client: ComputeClient<R>,
+    handles: Vec<Handle>,
+) -> DynFut<Result<Vec<Bytes>, ServerError>> {
+    let mut read = Box::pin(async move { client.read_async(handles).await });
+    match read.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => Box::pin(std::future::ready(result)),
+        Poll::Pending => read,
+    }
+}
+
+/// A copy of the rows, since several texts may be asking about one.
+fn gather<R: CubeRuntime>(requests: &[&Request<R>]) -> burn_cubecl::tensor::CubeTensor<R> {
+    let of_one_pass = |requests: &[&Request<R>]| {
+        let rows: Vec<u32> = requests.iter().map(|request| request.row as u32).collect();
+        requests[0].rows.clone().select(0, Tensor::<_, 1, Int>::from_data(&rows[..], &Default::default()))
+    };
+    dense(Tensor::cat(requests.chunk_by(|a, b| std::ptr::eq(a.rows, b.rows)).map(of_one_pass).collect(), 0))
+}
+
+/// The first unit of each value's run of changes gathers the value, makes them all, and scatters it.
+#[cube(launch)]
+fn apply(list: &Array<u32>, rows: &mut Array<u32>) {
+    let mut at = 3 * ABSOLUTE_POS;
+    if at >= list.len() || (at > 0 && list[usize::max(at, 3) - 3] == list[at]) {
+        terminate!();
+    }
+    let place = list[at];
+    let mut bits = rows[place as usize];
+    while at < list.len() && list[at] == place {
+        let (value, number) = (f32::reinterpret(bits), f32::reinterpret(list[at + 2]));
+        if list[at + 1] == REMOVE {
+            bits = REMOVED;
+        } else if bits != REMOVED {
+            let scaled = select(value > 0.0, value / number, value * number);
+            bits = u32::reinterpret(select(list[at + 1] == ADD, value + number, scaled));
+            // The greatest finite value lies just under infinity.
+            bits -= u32::cast_from(bits | SIGN == REMOVED);
+        }
+        at += 3;
+    }
+    rows[place as usize] = bits;
+}
+
+/// A number that rises with the float, with NaN on top and both zeros alike.
+#[cube]
+fn rank(bits: u32) -> u32 {
+    let ordered = select(bits > SIGN, bits ^ u32::MAX, bits | SIGN);
+    select(bits | SIGN > REMOVED, u32::MAX, ordered)
+}
+
+#[cube]
+fn beats(rank: u32, column: u32, other_rank: u32, other_column: u32) -> bool {
+    rank > other_rank || (rank == other_rank && column < other_column)
+}
+
+/// Leaves the best of every unit's pair in the first place of `ranks` and `columns`.
+#[cube]
+fn contest(ranks: &mut SharedMemory<u32>, columns: &mut SharedMemory<u32>, own_rank: u32, own_column: u32) {
+    let unit = UNIT_POS as usize;
+    sync_cube();
+    ranks[unit] = own_rank;
+    columns[unit] = own_column;
+    sync_cube();
+    #[unroll]
+    for level in 0..comptime!(UNITS.ilog2() as usize) {
+        let half = comptime!(UNITS >> (level + 1));
+        if unit < half
+            && beats(ranks[(unit + half) % UNITS], columns[(unit + half) % UNITS], ranks[unit], columns[unit])
+        {
+            ranks[unit] = ranks[unit + half];
+            columns[unit] = columns[unit + half];
+        }
+        sync_cube();
+    }
+}
+
+/// Fills the places from `first` to `end` of each row's list with its greatest values.
+///
+/// Each unit keeps the best of every `UNITS`th column. When one's best is taken, they all help it to
+/// find its next, so that a row is read little more than once.
+#[cube(launch)]
+fn take_greatest(
+    rows: &Array<u32>,
+    found: &mut Array<u32>,
+    width: usize,
+    places: usize,
+    first: usize,
+    end: usize,
+) {
+    let (start, unit) = (CUBE_POS * width, UNIT_POS as usize);
+    let mut ranks = SharedMemory::<u32>::new(UNITS);
+    let mut columns = SharedMemory::<u32>::new(UNITS);
+    let mut own_rank = 0u32;
+    let mut own_column = 0u32;
+    for column in range_stepped(unit, width, UNITS) {
+        if rank(rows[start + column]) > own_rank {
+            own_rank = rank(rows[start + column]);
+            own_column = column as u32;
+        }
+    }
+    for place in first..end {
+        contest(&mut ranks, &mut columns, own_rank, own_column);
+        let (taken_rank, taken) = (ranks[0], columns[0]);
+        let owner = taken as usize % UNITS;
+        if unit == owner {
+            found[2 * (CUBE_POS * places + place)] = taken;
+            found[2 * (CUBE_POS * places + place) + 1] = rows[start + taken as usize];
+        }
+        let mut next_rank = 0u32;
+        let mut next_column = 0u32;
+        for column in range_stepped(owner + unit * UNITS, width, comptime!(UNITS * UNITS)) {
+            let candidate = rank(rows[start + column]);
+            if candidate > next_rank && beats(taken_rank, taken, candidate, column as u32) {
+                next_rank = candidate;
+                next_column = column as u32;
+            }
+        }
+        contest(&mut ranks, &mut columns, next_rank, next_column);
+        if unit == owner {
+            own_rank = ranks[0];
+            own_column = columns[0];
+        }
+    }
+}

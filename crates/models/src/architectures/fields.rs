@@ -1,0 +1,45 @@
+//! Reading `config.json`.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use unloop_core::{Result, mistake, require};
+
+/// Fields that would change the arithmetic, each with the values that we implement.
+pub type Assumed = &'static [(&'static str, &'static [&'static str])];
+
+pub struct Fields(Map<String, Value>);
+
+impl Fields {
+    pub fn new(fields: Map<String, Value>) -> Self {
+        Self(fields)
+    }
+
+    /// Fills in what transformers takes for a field that is absent. One that is null stays unset.
+    pub fn or_defaults(mut self, defaults: Value) -> Self {
+        for (name, value) in defaults.as_object().into_iter().flatten() {
+            self.0.entry(name).or_insert(value.clone());
+        }
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name).filter(|value| !value.is_null())
+    }
+
+    pub fn assume(&self, assumed: Assumed) -> Result<()> {
+        for (name, supported) in assumed {
+            let Some(value) = self.get(name) else { continue };
+            require!(
+                supported.contains(&&*value.to_string().replace('"', "")),
+                "`{name}` is {value}, which is not supported; use a model where it is {}",
+                supported[0]
+            );
+        }
+        Ok(())
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let set = self.0.clone().into_iter().filter(|(_, value)| !value.is_null());
+        serde_json::from_value(set.collect()).map_err(|error| mistake!("{error}"))
+    }
+}

@@ -1,0 +1,110 @@
+//! Opening a GGUF file, and what its header says.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::model::params::LlamaModelParams;
+use llama_cpp_2::token::LlamaToken;
+use serde_json::{Map, Value, json};
+use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake};
+
+use crate::chat::{ChatTemplate, NO_TEMPLATE};
+
+pub static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
+    let mut backend = LlamaBackend::init().expect("it is started only here");
+    if std::env::var_os("UNLOOP_LLAMA_LOG").is_none() {
+        backend.void_logs();
+    }
+    backend
+});
+
+pub fn open(path: &Path, with_weights: bool) -> Result<Arc<LlamaModel>> {
+    let parameters = LlamaModelParams::default().with_vocab_only(!with_weights).with_n_gpu_layers(0);
+    LlamaModel::load_from_file(&BACKEND, path, &parameters).map(Arc::new).map_err(|_| {
+mistake!("llama.cpp cannot load it: it is truncated, or of an unknown architecture; set UNLOOP_LLAMA_LOG=1 to see which")
+})
+}
+
+/// The file, or all those of a model that is split as `NAME-00001-of-00003.gguf`.
+pub fn parts(path: &Path) -> Vec<PathBuf> {
+    let name = path.to_string_lossy();
+    let split =
+        name.rsplit_once("-00001-of-").and_then(|(stem, end)| Some((stem, end, end.get(..5)?.parse().ok()?)));
+    split.map_or(vec![path.to_owned()], |(stem, end, count): (_, _, u32)| {
+        (1..=count).map(|part| format!("{stem}-{part:05}-of-{end}").into()).collect()
+    })
+}
+
+/// A number from the architecture's part of the header.
+pub fn number(model: &LlamaModel, key: &str) -> Option<usize> {
+    let architecture = model.meta_val_str("general.architecture").ok()?;
+    model.meta_val_str(&format!("{architecture}.{key}")).ok()?.parse().ok()
+}
+
+pub fn context(model: &LlamaModel) -> Result<usize> {
+    number(model, "context_length")
+        .ok_or_else(|| mistake!("its header has no context length; it is not a language model"))
+}
+
+/// The keys and values that a token adds to the cache, if every layer attends as the first does.
+pub fn values_per_token(model: &LlamaModel) -> usize {
+    let dim = number(model, "attention.key_length")
+        .unwrap_or(model.n_embd() as usize / model.n_head().max(1) as usize);
+    2 * dim * (model.n_layer() * model.n_head_kv()) as usize
+}
+
+pub fn vocabulary(model: &Arc<LlamaModel>) -> Result<Vocabulary> {
+    let vocab = model.vocab();
+    let piece =
+        |token| Piece { bytes: vocab.token_to_piece(token, true, None), special: vocab.is_control(token) };
+    let end_tokens =
+        vocab.tokens().filter(|&token| vocab.is_eog(token)).map(|token| token.0 as Token).collect();
+    let tokenizer = GgufTokenizer { model: model.clone(), chat: OnceLock::new() };
+    Vocabulary::new(vocab.tokens().map(piece).collect(), end_tokens, vocab.bos().0.try_into().ok(), tokenizer)
+}
+
+struct GgufTokenizer {
+    model: Arc<LlamaModel>,
+    chat: OnceLock<Result<ChatTemplate>>,
+}
+
+impl GgufTokenizer {
+    fn tokens(&self, text: &str, add_special: bool) -> Vec<Token> {
+        self.model
+            .vocab()
+            .tokenize(text.as_bytes(), add_special, true)
+            .iter()
+            .map(|token| token.0 as Token)
+            .collect()
+    }
+
+    fn read_template(&self) -> Result<ChatTemplate> {
+        let source =
+            self.model.meta_val_str("tokenizer.chat_template").map_err(|_| mistake!("{NO_TEMPLATE}"))?;
+        let vocab = self.model.vocab();
+        let text = |token: LlamaToken| {
+            (token.0 >= 0).then(|| vocab.text(token)).flatten().map(|text| text.to_string_lossy())
+        };
+        ChatTemplate::new(&source, &json!({"bos_token": text(vocab.bos()), "eos_token": text(vocab.eos())}))
+    }
+}
+
+impl Tokenizer for GgufTokenizer {
+    fn encode(&self, text: &str) -> Result<Vec<Token>> {
+        Ok(self.tokens(text, false))
+    }
+
+    fn encode_prompt(&self, text: &str) -> Result<Vec<Token>> {
+        Ok(self.tokens(text, true))
+    }
+
+    fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
+        self.chat
+            .get_or_init(|| self.read_template())
+            .as_ref()
+            .map_err(Clone::clone)?
+            .render(messages, arguments)
+    }
+}

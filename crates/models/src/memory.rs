@@ -1,0 +1,41 @@
+//! How much memory this process can count on.
+
+use std::path::PathBuf;
+
+use sysinfo::System;
+use unloop_core::{Result, failure};
+
+/// All the memory and what is free of it, within any container's or cluster job's limit. 0 is unknown.
+fn total_and_free() -> [u64; 2] {
+    let mut system = System::new();
+    system.refresh_memory();
+    let own = sysinfo::get_current_pid().ok().and_then(|pid| {
+        system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
+        system.process(pid)?.cgroup_limits()
+    });
+    let (limit, used) = own
+        .or_else(|| system.cgroup_limits())
+        .map_or((u64::MAX, 0), |limits| (limits.total_memory, limits.rss));
+    [system.total_memory().min(limit), system.available_memory().min(limit.saturating_sub(used))]
+}
+
+/// Half of the memory that is free now.
+pub fn default_kv_memory() -> usize {
+    match total_and_free() {
+        [_, 0] => 2 << 30,
+        [_, free] => (free / 2) as usize,
+    }
+}
+
+/// Refuses weights for which the system would kill the process halfway through loading.
+pub fn check_fits(files: &[PathBuf]) -> Result<()> {
+    let size: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
+    match total_and_free() {
+        [total, _] if (1..size).contains(&total) => Err(failure!(
+            "its weights take {} MB, and there are {} MB of memory; use a smaller model or a more quantised GGUF file",
+            size >> 20,
+            total >> 20
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,13 @@
+//! The whole `unloop` command line, with what these modules register:
+//!
+//! ```sh
+//! cargo run --release --example entropy -- generate -m openai-community/gpt2 --prompt "Once" -s collapse -s greedy
+//! ```
+
+mod collapse;
+mod parrot;
+mod stutter;
+
+fn main() -> std::process::ExitCode {
+    unloop::main()
+}

@@ -1,0 +1,63 @@
+set positional-arguments
+set shell := ["bash", "-euo", "pipefail", "-c"]
+
+unloop := "cargo run --quiet --release --"
+
+[private]
+default:
+    @just --list --unsorted
+
+# Run experiments/NAME.toml into reports/NAME
+run name *options:
+    @{{ unloop }} run "experiments/$1.toml" "${@:2}"
+
+# Score and report run folders again, or compare several
+report +arguments:
+    @{{ unloop }} report "$@"
+
+# Submit experiments/NAME.toml to Slurm as N shards and a report job
+slurm name shards *sbatch_options:
+    @scripts/slurm-submit "$@"
+
+# Add a strategy: one file, and one line in the list
+new-strategy name:
+    @scripts/new strategy "$1"
+
+# Add a metric: one file, and one line in the list
+new-metric name:
+    @scripts/new metric "$1"
+
+# Run the tests that need no network
+test *filter:
+    cargo test --release "$@"
+
+# Run the tests that need models from the Hub, Chromium or pandas
+test-outside *filter:
+    cargo test --release "$@" -- --ignored
+
+# Run an experiment through a private one-node Slurm (as root)
+test-slurm:
+    scripts/slurm-node tests/slurm
+
+# Write docs/strategies.md again from the strategies' declarations
+docs:
+    UPDATE_DOCS=1 just test-outside page_of_strategies
+
+# Check formatting and lints
+lint:
+    cargo fmt --check
+    cargo clippy --release --all-targets -- --deny warnings
+    ruff check .
+    ruff format --check .
+
+# Time the engine beside a llama.cpp server
+bench *options:
+    @python3 benches/engine.py "$(scripts/binary)" "$@"
+
+# Time the strategies alone, beside llama.cpp's sampler chain
+bench-sampling *options:
+    @benches/sampling "$@"
+
+# Time scoring and reporting 100,000 generations
+bench-report:
+    @python3 benches/report.py "$(scripts/binary)"

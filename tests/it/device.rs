@@ -1,0 +1,134 @@
+//! The scheduler and the controller with logits that stay on a device. Here that is a mock, which
+//! answers as the host would, so every text must be the same to the bit.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+use unloop::testkit::ToyModel;
+use unloop::{Answer, Answers, Batching, Capacity, DeviceRows, Extend, Extended, Job, Logits, Model};
+use unloop::{Question, Result, Shortlist, Token, Vocabulary};
+
+use crate::support::{generate_all, job};
+
+/// Chains that a shortlist serves, that need whole rows at once, and that need them after the draw.
+pub const CHAINS: [&str; 12] = [
+    "greedy",
+    "penalties:1.3:frequency=0.2:last_n=-1 + dry + no_repeat_ngram:4 + greedy",
+    "penalties:1.2 + top_k:5 + penalties:presence=1 + temperature:0.7",
+    "seqrep:3:flag_rewind_mode + greedy",
+    "seqrep:3:flag_rewind_mode:repair=soft + top_k:3",
+    "phrases:ban=a,the + top_k:250",
+    "",
+    "dry + top_p:0.8",
+    "xtc + mirostat",
+    "no_repeat_ngram:2 + beam:2",
+    "seqrep:3:flag_rewind_mode:cut=cheapest + greedy",
+    "penalties:1.1 + seqrep:3:flag_rewind_mode:repair=aprad + greedy",
+];
+const SERVED_BY_SHORTLISTS: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Event {
+    Pass,
+    Asked { whole_rows: usize },
+    Collected,
+}
+
+type Log = Arc<Mutex<Vec<Event>>>;
+
+struct Remote(ToyModel, Log);
+
+struct Row(Logits, Log);
+
+impl DeviceRows for Row {
+    fn ask(&self, questions: &[Question]) -> Answers {
+        let answer = |question: &Question| {
+            let mut row = (&*question.rows as &dyn Any).downcast_ref::<Self>().unwrap().0.to_vec();
+            let Some(narrowing) = &question.narrowing else { return Answer::Whole(row) };
+            let favourite = ranked(&row)[0];
+            narrowing
+                .edits
+                .iter()
+                .for_each(|&(token, edit)| row[token as usize] = edit.apply(row[token as usize]));
+            Answer::Narrowed(Shortlist {
+                favourite,
+                best: ranked(&row).into_iter().take(narrowing.count).collect(),
+            })
+        };
+        let (answers, log) = (questions.iter().map(answer).collect(), self.1.clone());
+        let whole_rows = questions.iter().filter(|question| question.narrowing.is_none()).count();
+        log.lock().unwrap().push(Event::Asked { whole_rows });
+        Box::new(move || {
+            log.lock().unwrap().push(Event::Collected);
+            Ok(answers)
+        })
+    }
+}
+
+pub fn ranked(row: &[f32]) -> Vec<(Token, f32)> {
+    let mut ranked: Vec<_> = (0..).zip(row.iter().copied()).collect();
+    ranked.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
+    ranked
+}
+
+impl Model for Remote {
+    type Snapshot = Vec<Token>;
+
+    fn vocabulary(&self) -> &Arc<Vocabulary> {
+        self.0.vocabulary()
+    }
+
+    fn capacity(&self) -> Capacity {
+        Capacity { is_asynchronous: true, ..self.0.capacity() }
+    }
+
+    fn empty(&self) -> Vec<Token> {
+        Vec::new()
+    }
+
+    fn prefix(&self, of: &Vec<Token>, len: usize) -> Vec<Token> {
+        of[..len].to_vec()
+    }
+
+    fn extend(&mut self, batch: &[Extend<Vec<Token>>]) -> Result<Vec<Extended<Vec<Token>>>> {
+        self.1.lock().unwrap().push(Event::Pass);
+        let remote = |history: &[Token]| {
+            Ok(Logits::on_device(Arc::new(Row(self.0.logits(history), self.1.clone())), 0))
+        };
+        batch.iter().map(|request| request.by_rereading(remote)).collect()
+    }
+}
+
+/// Runs the chains on both sides, and returns what the device saw.
+fn compare(chains: &[&str], seeds: u64, trace: bool) -> Vec<Event> {
+    let (mut host, mut remote) = (ToyModel::new(seeds), Remote(ToyModel::new(seeds), Log::default()));
+    let job =
+        |seed: u64, chain| Job { seed, trace, ..job(&host, &" a dog".repeat(seed as usize + 1), chain, 50) };
+    let jobs: Vec<Job> = (0..seeds)
+        .flat_map(|seed| chains.iter().map(move |chain| (seed, chain)))
+        .map(|(seed, chain)| job(seed, chain))
+        .collect();
+    assert_eq!(
+        generate_all(&mut remote, &jobs, Batching::default()).0,
+        generate_all(&mut host, &jobs, Batching::default()).0
+    );
+    remote.1.lock().unwrap().clone()
+}
+
+#[test]
+fn a_device_changes_no_text_and_no_trace() {
+    for (seeds, trace) in [(1, false), (1, true), (9, false), (9, true)] {
+        compare(&CHAINS, seeds, trace);
+    }
+}
+
+#[test]
+fn a_step_is_one_read_of_shortlists_while_the_other_half_s_pass_runs() {
+    let events = compare(&CHAINS[..SERVED_BY_SHORTLISTS], 8, false);
+    assert!(
+        !events.iter().any(|event| matches!(event, Event::Asked { whole_rows: 1.. })),
+        "a whole row came back"
+    );
+    let turn = [Event::Asked { whole_rows: 0 }, Event::Pass, Event::Collected];
+    assert_eq!(events[1..31], turn.repeat(10));
+}

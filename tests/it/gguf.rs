@@ -1,0 +1,95 @@
+//! The GGUF back end, on the tiny models that `scripts/reference_gguf.py` writes.
+
+use rand::RngExt;
+use serde_json::Value;
+use unloop::models::Options;
+use unloop::testkit::{check_model, seeded};
+use unloop::{AnyModel, Extend, Model, Precision, Token, read_logits};
+
+use crate::support::{Desk, EXPERIMENT, ROOT, assert_has};
+
+/// Plain attention in 8 bits, sliding windows, and a recurrent state.
+const NAMES: [&str; 3] = ["llama", "gemma3", "mamba"];
+const TOLERANCE: f32 = 0.05;
+
+fn load(name: &str, precision: Precision) -> AnyModel {
+    unloop::models::load(
+        &format!("{ROOT}/tests/models/gguf/{name}.gguf"),
+        Options { precision, ..Options::default() },
+    )
+    .unwrap()
+}
+
+#[test]
+fn greedy_text_is_llama_cpp_s_own() {
+    let expected: Value = include_str!("../models/gguf/expected.json").parse().unwrap();
+    for name in NAMES {
+        let command = format!(
+            "generate -m $ROOT/tests/models/gguf/{name}.gguf --prompt 'The ferry' --max-tokens 24 --eos ban -s greedy"
+        );
+        assert_eq!(Desk::new().json(&command)["tokens"], expected[name], "{name}");
+    }
+}
+
+#[test]
+fn detours_stay_within_the_tolerance() {
+    for name in NAMES {
+        check_model(&mut load(name, Precision::Checkpoint), TOLERANCE);
+    }
+}
+
+/// Long enough that llama.cpp overwrites the start of a sliding window, and that the cache must grow.
+#[test]
+fn a_long_text_rewinds_by_checkpoint_and_replay() {
+    for name in NAMES {
+        let (mut model, mut oracle, mut rng) =
+            (load(name, Precision::F32), load(name, Precision::F32), seeded(0));
+        let (mut text, mut snapshot) = (Vec::<Token>::new(), model.empty());
+        for (round, back) in
+            [0, 0, 0, 1, 0, 0, 0, 0, 30, 0, 0, 100, 0, 0, 900, 5].into_iter().cycle().take(32).enumerate()
+        {
+            let kept = text.len() - back;
+            text.truncate(kept);
+            text.extend((0..if back > 0 { 1 } else { 240 }).map(|_| rng.random_range(3..259)));
+            let request =
+                Extend { snapshot: model.prefix(&snapshot, kept), tokens: &text[kept..], logits: 1 };
+            let extended = model.extend(&[request]).unwrap().remove(0);
+            snapshot = extended.snapshot;
+            if back > 0 {
+                // Another text first, so that the oracle reads this one from its start.
+                read_logits(&mut oracle, &[0], 1, |_, _| {}).unwrap();
+                read_logits(&mut oracle, &text, text.len(), |_, row| {
+                    let worst =
+                        row.iter().zip(&*extended.logits[0]).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+                    assert!(worst < TOLERANCE, "{name} is {worst} out in round {round}");
+                })
+                .unwrap();
+            }
+        }
+    }
+}
+
+#[test]
+fn experiments_and_chats_run() {
+    let desk = Desk::new();
+    desk.write("a.toml", &EXPERIMENT.replace("limit = 8", "limit = 3\nchat = true"));
+    for name in NAMES {
+        desk.run(&format!("run a.toml --out run --model $ROOT/tests/models/gguf/{name}.gguf"));
+        let records = desk.records("run");
+        assert!(records.len() == 18 && records.iter().all(|record| record["finish"] != "error"), "{name}");
+        assert!(
+            records[0]["prompt_tokens"][0] == 1 && records[0]["prompt_tokens"][1] != 1,
+            "one start token"
+        );
+        assert_has(&desk.read("run/generations.jsonl"), "\"by\":\"seqrep\"");
+    }
+}
+
+#[test]
+fn a_truncated_file_is_refused() {
+    let (desk, bytes) = (Desk::new(), include_bytes!("../models/gguf/llama.gguf"));
+    for len in [0, 100, bytes.len() - 100] {
+        std::fs::write(desk.path("cut.gguf"), &bytes[..len]).unwrap();
+        desk.refuses("generate -m cut.gguf --prompt a", "truncated");
+    }
+}

@@ -1,0 +1,128 @@
+//! wgpu against the CPU. `just test-gpu` runs these, on Mesa's software Vulkan if there is no GPU.
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use unloop::models::{Device, Options};
+use unloop::testkit::{check_model, seeded};
+use unloop::{AnyModel, Batching, Job, Precision, Token, read_logits};
+use unloop_kernels::gpu::{Change, Reply, Request, wgpu};
+
+use crate::device::{CHAINS, ranked};
+use crate::generate::expected;
+use crate::support::{Desk, EXPERIMENT, ROOT, assert_has, ended, generate_all, job};
+
+fn load(name: &str, device: Device, precision: Precision) -> AnyModel {
+    unloop::models::load(&format!("{ROOT}/tests/models/{name}"), Options { device, precision }).unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU, or Mesa's software Vulkan"]
+fn every_architecture_matches_transformers_and_survives_detours() {
+    for name in ["gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "gemma3"] {
+        let expected = expected(name);
+        let tokens: Vec<Token> = serde_json::from_value(expected["tokens"].clone()).unwrap();
+        let logits: Vec<(usize, Vec<f32>)> = serde_json::from_value(expected["logits"].clone()).unwrap();
+        for (precision, tolerance) in [(Precision::F32, 2e-4), (Precision::Checkpoint, 0.1)] {
+            let (mut model, mut rows) = (load(name, Device::Wgpu, precision), Vec::new());
+            read_logits(&mut model, &tokens, 1, |_, row| rows.push(row)).unwrap();
+            for (ours, theirs) in logits.iter().flat_map(|(len, theirs)| rows[len - 1].iter().zip(theirs)) {
+                assert!((ours - theirs).abs() < tolerance, "{name}, {precision:?}: {ours} against {theirs}");
+            }
+        }
+    }
+    check_model(&mut load("gemma3", Device::Wgpu, Precision::F32), 2e-4);
+}
+
+#[test]
+#[ignore = "needs a GPU, or Mesa's software Vulkan"]
+fn edits_and_shortlists_equal_the_host_s() {
+    use unloop::Edit;
+
+    let gpu = wgpu(false).unwrap();
+    for (seed, width) in (0..).zip([1, 3, 257, 5000, 70_000]) {
+        let rng = &mut seeded(seed);
+        // Few values, so that there are ties, and powers of two, which every device divides exactly.
+        let values: Vec<f32> = (0..3 * width).map(|_| rng.random_range(-20..20) as f32 / 4.0).collect();
+        let edits = [
+            Edit::Ban,
+            Edit::Add(8.0),
+            Edit::Add(-1.0),
+            Edit::Add(f32::MAX),
+            Edit::Add(f32::MIN),
+            Edit::Divide(2.0),
+            Edit::Divide(0.25),
+        ];
+        let mut ask = |row: usize| {
+            let edits: Vec<_> = (0..rng.random_range(0..90))
+                .map(|_| (rng.random_range(0..width.min(40)) as Token, *edits.choose(rng).unwrap()))
+                .collect();
+            (row, edits, rng.random_range(0..50))
+        };
+        let asked = [2, 0, 2, 1, 1, 0].map(&mut ask);
+        let rows = unloop_kernels::Kernels::run(&gpu, || {
+            burn::tensor::Tensor::<_, 1>::from_data(&values[..], &Default::default()).reshape([3, width])
+        });
+        let change = |&(token, edit): &(Token, Edit)| match edit {
+            Edit::Ban => (token, Change::Remove),
+            Edit::Add(amount) => (token, Change::Add(amount)),
+            Edit::Divide(divisor) => (token, Change::Divide(divisor)),
+        };
+        let requests = asked.each_ref().map(|(row, edits, count)| Request {
+            rows: &rows,
+            row: *row,
+            best: (*count > 9).then(|| (edits.iter().map(change).collect(), *count)),
+        });
+        for (reply, (row, edits, count)) in gpu.select(&requests)().unwrap().into_iter().zip(asked) {
+            let mut row = values[row * width..][..width].to_vec();
+            match reply {
+                Reply::Row(whole) => assert_eq!(whole, row),
+                Reply::Best(best) => {
+                    assert_eq!(best[0], ranked(&row)[0]);
+                    edits
+                        .iter()
+                        .for_each(|&(token, edit)| row[token as usize] = edit.apply(row[token as usize]));
+                    assert_eq!(best[1..], ranked(&row)[..count.min(width)], "width {width}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU, or Mesa's software Vulkan"]
+fn texts_with_rewinds_equal_the_cpu_s() {
+    let [mut cpu, mut gpu] = [Device::Cpu, Device::Wgpu].map(|device| load("gemma3", device, Precision::F32));
+    let jobs: Vec<Job> = ["The ferry", "Once"]
+        .iter()
+        .flat_map(|prompt| CHAINS.map(|chain| job(&cpu, prompt, chain, 40)))
+        .collect();
+    let (expected, ..) = generate_all(&mut cpu, &jobs, Batching::default());
+    assert!(expected.iter().map(|text| text.rewinds.len()).sum::<usize>() > 20);
+    assert_eq!(generate_all(&mut gpu, &jobs, Batching::default()).0, expected);
+    assert_eq!(generate_all(&mut gpu, &jobs[3..4], Batching::default()).0, expected[3..4]);
+}
+
+#[test]
+#[ignore = "needs a GPU, or Mesa's software Vulkan"]
+fn a_run_on_another_device_is_made_anew() {
+    let desk = Desk::new();
+    desk.write("a.toml", &format!("judge = '$ROOT/tests/models/gpt2'{EXPERIMENT}"))
+        .run("run a.toml --out run --limit 1");
+    assert_has(&desk.run("run a.toml --out run --limit 1 --device wgpu").1, "0 reused");
+    assert_has(&desk.read("run/manifest.json"), "\"kernels\": \"wgpu ");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_missing_driver_has_its_remedy() {
+    let hidden = [("wgpu", "VK_ICD_FILENAMES", "absent.json"), ("cuda", "CUDA_VISIBLE_DEVICES", "")];
+    for (device, variable, value) in
+        hidden.into_iter().filter(|case| case.0 == "wgpu" || cfg!(feature = "cuda"))
+    {
+        let desk = Desk::new();
+        let mut command =
+            desk.command(&format!("generate -m $ROOT/tests/models/gpt2 --prompt a --device {device}"));
+        let log = ended(1, command.env(variable, value).output().unwrap()).1;
+        assert!(log.contains("driver, or use --device cpu") && !log.contains("panicked"), "{log}");
+    }
+}

@@ -1,0 +1,21 @@
+//! Tests of the whole: through the command line, or through the library as an outside crate sees it.
+//! They are one program, because linking is what takes the time.
+
+mod bias;
+mod controller;
+mod datasets;
+mod device;
+mod docs;
+mod experiments;
+mod generate;
+#[cfg(feature = "gguf")]
+mod gguf;
+#[cfg(feature = "wgpu")]
+mod gpu;
+mod hub;
+mod keys;
+mod outside;
+mod report;
+mod resume;
+mod support;
+mod tune;

@@ -1,0 +1,158 @@
+use serde_json::json;
+
+use crate::support::{Desk, EXPERIMENT, assert_has};
+
+pub const HOSTILE: &str = "=1+1 </script><script>document.title='run'</script> | 5% & _x_";
+
+/// A run where that text is a prompt, its id, an arm's name, a swept value, and what the model writes.
+pub fn hostile_run() -> Desk {
+    let desk = Desk::new();
+    let table = json!({"pieces": [HOSTILE, " a", " b"], "logits": {"": [1, 0, 0]}});
+    let prompts = json!([{"id": HOSTILE, "prompt": HOSTILE}, {"id": "second", "prompt": " b"}]);
+    desk.write("table.json", &table.to_string()).write("prompts.json", &prompts.to_string());
+    let arms = format!(
+        "[[arm]]\nname = {HOSTILE:?}\n[[arm]]\nname = 'swept'\nsweep.x = [{HOSTILE:?}, 'z']\n\
+         strategies = [{{use = 'seqrep', min_length = 2, flag_rewind_mode = true, allow = ['${{x}}']}}]"
+    );
+    let head = "model = 'table.json'\nmax_tokens = 12\ncommon = ['greedy']\nprompts.file = 'prompts.json'";
+    desk.write("a.toml", &format!("{head}\n{arms}")).run("run a.toml --out run");
+    desk
+}
+
+#[test]
+fn users_text_stays_text_in_every_file() {
+    let desk = hostile_run();
+    assert!(!desk.read("run/report.html").contains("<script>document"));
+    assert_has(
+        &desk.read("run/report.md"),
+        r"| =1+1 &lt;/script\>&lt;script\>document.title='run'&lt;/script\> \| 5% &amp; \_x\_ |",
+    );
+    assert_has(&desk.read("run/table.tex"), r"\textbar{} 5\% \& \_x\_ &");
+    assert_eq!(desk.csv("run/summary.csv")[0]["arm"], format!("'{HOSTILE}"));
+    assert_eq!(desk.csv("run/comparisons.csv")[0]["baseline"], format!("'{HOSTILE}"));
+    for plot in ["repetition", "along", "cost", "sweep-x"] {
+        let svg = desk.read(&format!("run/plots/{plot}.svg"));
+        assert!(svg.contains("&lt;script&gt;") && !svg.contains("<script"), "{plot}");
+        let rows = desk.csv(&format!("run/plots/{plot}.csv"));
+        assert!(rows.iter().flat_map(|row| row.values()).all(|cell| !cell.starts_with('=')), "{plot}");
+    }
+}
+
+#[test]
+fn empty_texts_and_a_single_prompt_give_blanks() {
+    let desk = Desk::new();
+    desk.write("table.json", r#"{"pieces": ["a", "."], "eos": [1], "logits": {"": [0, 9]}}"#)
+        .write("one.txt", "a");
+    let arms = "arm = [{name = 'empty'}, {name = 'long', strategies = ['min_tokens:9']}]";
+    desk.write(
+        "a.toml",
+        &format!(
+            "model = 'table.json'\njudge = 'table.json'\nmax_tokens = 9\nprompts.file = 'one.txt'\n{arms}"
+        ),
+    );
+    assert_has(&desk.run("run a.toml --out run").0, "empty");
+    let summary = desk.csv("run/summary.csv");
+    assert_eq!(
+        [&summary[0]["seq_rep_4"], &summary[1]["seq_rep_4_low"], &summary[1]["length"]],
+        ["", "", "9.0"]
+    );
+    for file in
+        ["summary.csv", "comparisons.csv", "report.md", "table.tex", "plots/along.svg", "plots/cost.csv"]
+    {
+        let text = desk.read(&format!("run/{file}"));
+        assert!(!text.contains("NaN") && !text.contains("inf"), "{file}: {text}");
+    }
+}
+
+#[test]
+fn a_twin_is_no_different_and_stopping_early_is_not_better() {
+    let desk = Desk::new();
+    let table = r#"{"pieces": [" a", " b", " c", "."], "eos": [3], "logits": {"": [1, 0, 0, -9]}}"#;
+    desk.write("table.json", table).write("prompts.txt", &" a\n".repeat(60)).write(
+        "a.toml",
+        "model = 'table.json'\nmax_tokens = 100\nprompts.file = 'prompts.txt'\narm = [{name = 'plain'}, {name = 'twin'},\n\
+         {name = 'early', strategies = ['logit_bias:7.5:ids=3']}, {name = 'real', strategies = ['dry:1:base=1.1']}]",
+    );
+    desk.run("run a.toml --out run");
+    let summary = desk.csv("run/summary.csv");
+    assert!(summary[2]["seq_rep_4"] < summary[0]["seq_rep_4"], "short texts do repeat less");
+    let verdicts = |arm: &str| {
+        let rows = desk.csv("run/comparisons.csv").into_iter().filter(|row| row["arm"] == arm);
+        rows.map(|row| row["verdict"].clone()).collect::<Vec<_>>()
+    };
+    assert!(verdicts("twin").iter().all(|verdict| verdict == "no difference"), "{:?}", verdicts("twin"));
+    assert!(!verdicts("early").contains(&"better".into()) && verdicts("real").contains(&"better".into()));
+    ["**twin** is no different", "shorter one's length"]
+        .iter()
+        .for_each(|part| assert_has(&desk.read("run/report.md"), part));
+}
+
+#[test]
+fn runs_are_paired_by_content_or_refused() {
+    let desk = Desk::new();
+    desk.write("a.toml", EXPERIMENT)
+        .write("one.txt", "Once\nTwice\nThrice")
+        .write("two.txt", "Thrice\nNever\nOnce");
+    desk.run("run a.toml --prompts one.txt --out one");
+    desk.run("run a.toml --prompts two.txt --out two");
+    desk.run("report one two --out both");
+    let summary = desk.csv("both/summary.csv");
+    assert_eq!(
+        [&summary[3]["arm"], &summary[3]["n"], &summary[3]["seq_rep_1"]],
+        ["two/plain", "4", &summary[0]["seq_rep_1"]]
+    );
+
+    for (from, to, what) in [
+        ("= 48", "= 40", "max_tokens"),
+        ("llama", "mistral", "tokenizer"),
+        ("seeds", "judge = '$ROOT/tests/models/gpt2'\nseeds", "judge"),
+    ] {
+        desk.write("a.toml", &EXPERIMENT.replace(from, to)).run("run a.toml --prompts one.txt --out other");
+        desk.refuses("report one other", &format!("their {what}"));
+    }
+}
+
+#[test]
+fn scores_from_elsewhere_join_the_report() {
+    let desk = Desk::new();
+    desk.write("a.toml", EXPERIMENT)
+        .write("two.txt", "Once\nTwice")
+        .run("run a.toml --prompts two.txt --out run");
+    desk.write(
+        "extra.csv",
+        "arm,prompt_id,rating\nplain,1,2\nplain,2,4\nrewind,1,5\nrewind,2,\nrewnid,2,1\n",
+    );
+    assert_has(&desk.run("report run --extra extra.csv").0, "line 6");
+    assert_eq!(
+        desk.csv("run/summary.csv").iter().map(|row| &row["rating"]).collect::<Vec<_>>(),
+        ["3.0", "5.0", ""]
+    );
+    desk.write("extra.csv", "arm;prompt_id;rating\nplain;1;1,234\n")
+        .refuses("report run --extra extra.csv", "line 2");
+}
+
+#[test]
+fn the_judge_s_likelihood_equals_that_of_transformers() {
+    for model in ["mistral", "gemma3"] {
+        let (desk, expected) = (Desk::new(), crate::generate::expected(model));
+        desk.write("text.txt", expected["texts"][0][0].as_str().unwrap());
+        let scores = desk.json(&format!("score text.txt --judge $ROOT/tests/models/{model} --precision f32"));
+        assert!(
+            (scores["judge_nll"].as_f64().unwrap() - expected["nll"].as_f64().unwrap()).abs() < 1e-5,
+            "{model}: {scores}"
+        );
+    }
+}
+
+#[test]
+fn the_judge_s_scores_are_kept() {
+    let desk = Desk::new();
+    desk.copy("tests/models/gpt2", "judge")
+        .write("a.toml", &format!("judge = 'judge'{EXPERIMENT}"))
+        .run("run a.toml --out run");
+    let summary = desk.read("run/summary.csv");
+    std::fs::remove_dir_all(desk.path("judge")).unwrap();
+    desk.run("report run");
+    assert_eq!(desk.read("run/summary.csv"), summary);
+    assert_has(&desk.read("run/plots/tradeoff-judge_shock.csv"), "rewind");
+}

@@ -1,0 +1,154 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+use unloop::{Batching, Error, Generation, Job, Limits, Model, Prompt, Recipe, TableModel};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// A scratch folder to run the program in. `$ROOT` in a file or a command is the checkout.
+pub struct Desk(tempfile::TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> &Self {
+        std::fs::write(self.path(name), text.replace("$ROOT", ROOT)).unwrap();
+        self
+    }
+
+    pub fn edit(&self, name: &str, from: &str, to: &str) -> &Self {
+        assert!(self.read(name).contains(from), "{name} has no {from}");
+        self.write(name, &self.read(name).replace(from, to))
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Copies in a folder of the checkout.
+    pub fn copy(&self, from: &str, to: &str) -> &Self {
+        std::fs::create_dir(self.path(to)).unwrap();
+        for entry in Path::new(ROOT).join(from).read_dir().unwrap().flatten() {
+            std::fs::copy(entry.path(), self.path(to).join(entry.file_name())).unwrap();
+        }
+        self
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_unloop"));
+        let words = shlex::split(line).unwrap();
+        command.args(words.iter().map(|word| word.replace("$ROOT", ROOT))).current_dir(self.0.path());
+        command
+    }
+
+    /// The standard output and standard error of a command that must succeed.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> (String, String) {
+        ended(0, self.command(line).output().unwrap())
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.run(&format!("{line} --json")).0.parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, line: &str, message: &str) {
+        assert_has(&ended(2, self.command(line).output().unwrap()).1, message);
+    }
+
+    pub fn records(&self, run: &str) -> Vec<Value> {
+        self.read(&format!("{run}/generations.jsonl")).lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    pub fn csv(&self, name: &str) -> Vec<HashMap<String, String>> {
+        csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
+    }
+}
+
+#[track_caller]
+pub fn ended(status: i32, output: Output) -> (String, String) {
+    let [out, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{out}{log}");
+    (out, log)
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in: {text:.2000}");
+}
+
+/// A table model that would write `pieces` after the prompt `>`, and at each step likes `X` next best.
+/// After `X`, or the last piece, it ends.
+pub fn reciter(pieces: &[&str]) -> TableModel {
+    let mut all = vec![">", "X", "<eos>"];
+    let mut id = |piece| {
+        all.iter().position(|&known| known == piece).unwrap_or_else(|| {
+            all.push(piece);
+            all.len() - 1
+        })
+    };
+    let script: Vec<usize> = [">"].iter().chain(pieces).map(|&piece| id(piece)).collect();
+    let row = |best: usize| -> Vec<Option<i32>> {
+        (0..all.len()).map(|id| if id == best { Some(0) } else { (id == 1).then_some(-1) }).collect()
+    };
+    let key = |len: usize| script[..len].iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
+    let mut logits: serde_json::Map<_, _> =
+        (1..script.len()).map(|len| (key(len), json!(row(script[len])))).collect();
+    logits.insert(String::new(), json!(row(2)));
+    TableModel::from_json(&json!({"pieces": all, "eos": [2], "logits": logits}).to_string()).unwrap()
+}
+
+/// A job for a chain whose strategies are separated by ` + `.
+pub fn job(model: &impl Model, prompt: &str, chain: &str, max_tokens: usize) -> Job {
+    let recipe = Recipe::parse(&chain.split(" + ").filter(|spec| !spec.is_empty()).collect::<Vec<_>>());
+    let chain = recipe.and_then(|recipe| recipe.build(model.vocabulary())).unwrap();
+    Job::new(Prompt::from_text(model.vocabulary(), prompt).unwrap(), chain, Limits::new(max_tokens))
+}
+
+pub fn generate(model: &mut impl Model, job: Job) -> Generation {
+    unloop::generate(model, job, Batching::default(), |_| Ok::<_, Error>(())).unwrap()
+}
+
+/// The texts in the order of the jobs, the passes that they took, and the tokens that those read.
+pub fn generate_all(model: &mut impl Model, jobs: &[Job], batching: Batching) -> (Vec<Generation>, u64, u64) {
+    let (mut scheduler, mut texts) = (unloop::Scheduler::new(model, batching), Vec::new());
+    jobs.iter().enumerate().for_each(|(tag, job)| scheduler.submit(tag, job.clone(), Default::default()));
+    while !scheduler.is_idle() {
+        texts.extend(scheduler.step().into_iter().map(|finished| (finished.tag, finished.generation)));
+    }
+    texts.sort_by_key(|text| text.0);
+    assert_eq!(texts.iter().find_map(|text| text.1.error.as_ref()), None);
+    (texts.into_iter().map(|text| text.1).collect(), scheduler.passes(), scheduler.rows())
+}
+
+/// Three arms that sample, rewind and search, on a tiny model with a real KV cache.
+pub const EXPERIMENT: &str = r#"
+model = "$ROOT/tests/models/llama"
+max_tokens = 48
+seeds = [0, 1]
+
+[prompts]
+file = "$ROOT/datasets/stories.jsonl"
+limit = 8
+
+[[arm]]
+name = "plain"
+strategies = ["temperature:0.3"]
+
+[[arm]]
+name = "rewind"
+strategies = ["seqrep:min_length=2:flag_rewind_mode", "temperature:0.3"]
+
+[[arm]]
+name = "beam"
+strategies = ["no_repeat_ngram:3", "beam:2"]
+"#;
