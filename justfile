@@ -1,7 +1,9 @@
 set positional-arguments
 set shell := ["bash", "-euo", "pipefail", "-c"]
 
-unloop := "cargo run --quiet --release --"
+# Back ends to build in: cuda, gguf or wgpu, with commas between.
+features := "--features=" + env("UNLOOP_FEATURES", "")
+unloop := "cargo run --quiet --release " + features + " --"
 
 [private]
 default:
@@ -35,6 +37,14 @@ test *filter:
 test-outside *filter:
     cargo test --release "$@" -- --ignored
 
+# Test the GPU path under wgpu; Mesa's software Vulkan will do
+test-gpu:
+    cargo test --release --all-features -- --include-ignored gpu
+
+# Test the GGUF back end
+test-gguf:
+    cargo test --release --all-features gguf
+
 # Run an experiment through a private one-node Slurm (as root)
 test-slurm:
     scripts/slurm-node tests/slurm
@@ -46,7 +56,7 @@ docs:
 # Check formatting and lints
 lint:
     cargo fmt --check
-    cargo clippy --release --all-targets -- --deny warnings
+    cargo clippy --release --all-targets --all-features -- --deny warnings
     ruff check .
     ruff format --check .
 

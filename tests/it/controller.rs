@@ -53,7 +53,7 @@ fn the_cheapest_cut_is_where_another_token_came_closest() {
 #[test]
 fn a_paragraph_is_cut_as_soon_as_it_is_surely_a_repeat() {
     let first = "The| old| mill| stood| by| a| slow| brown| river| all| year|.\n\n";
-    let text = format!("{first}THE| old| mill|,| stood| by| the| slow| brown| river| all| day| and| more");
+    let text = format!("{first}|THE| old| mill|,| stood| by| the| slow| brown| river| all| day| and| more");
     assert_eq!(recite(&text, "paragraph"), first.replace('|', "") + "X");
     assert_eq!(recite(&text, "paragraph:threshold=1"), text.replace('|', ""));
 }

@@ -10,11 +10,11 @@ use crate::support::{Desk, generate, job};
 /// For a strategy: settings to start from, and items that must each change what it writes.
 const CASES: &[(&str, &str)] = &[
     ("bad_words:ids=0:words=a", "words=cat ids=1"),
-    ("beam", "width=1 length_penalty=-3"),
+    ("logit_bias:5:ids=19 + beam", "width=1 length_penalty=-3"),
     ("dry", "multiplier=3 base=3 allowed_length=1 last_n=4 breakers=a mid_word_scale=0"),
     ("logit_bias:2:ids=0", "bias=-2 words=cat ids=1"),
     ("min_p", "p=0.9"),
-    ("min_tokens", "count=80"),
+    ("logit_bias:5:ids=19 + min_tokens", "count=80"),
     ("mirostat:1", "tau=3 eta=2"),
     ("no_repeat_ngram", "size=2"),
     ("paragraph:min_words=3", r"separator=\, threshold=0.3 min_words=20 scope=output"),
@@ -42,10 +42,14 @@ const CASES: &[(&str, &str)] = &[
     ("xtc", "probability=1 threshold=0.4"),
 ];
 
-const DETECTORS: [&str; 4] =
-    ["paragraph:min_words=3", "phrases:ban=cat,s,mat", "placebo", "seqrep:3:flag_rewind_mode"];
+const DETECTORS: [&str; 4] = [
+    "paragraph:min_words=3:threshold=0.5",
+    "phrases:ban=cat,s,mat:cut=sentence",
+    "placebo",
+    "seqrep:3:flag_rewind_mode",
+];
 const REWINDING: &str =
-    r"cut=paragraph repair=resample probability=0.3 depth=1 max_visits=1 allow=cat,mat,the,on,dog";
+    r"cut=cheapest repair=resample probability=0.3 depth=1 max_visits=1 allow=cat,mat,the,on,dog";
 
 fn texts(chain: &str) -> Vec<String> {
     let text = |seed| {
@@ -76,7 +80,10 @@ fn every_key_changes_some_text() {
         for item in items.split_whitespace() {
             let spec = format!("{base}:{}", item.replace("$LIST", desk.path("list").to_str().unwrap()));
             idle.extend((texts(&spec) == before).then_some(spec));
-            tried.push((base.split(':').next().unwrap(), item.split('=').next().unwrap()));
+            tried.push((
+                base.rsplit(" + ").next().unwrap().split(':').next().unwrap(),
+                item.split('=').next().unwrap(),
+            ));
         }
     }
     assert_eq!(idle, [""; 0], "these change nothing");

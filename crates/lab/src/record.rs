@@ -12,6 +12,9 @@ pub struct Record {
     pub model: String,
     pub arm: String,
     pub prompt_id: String,
+    /// The prompt's place in the experiment, from 0. A conversation or a chain has one place.
+    #[serde(default)]
+    pub prompt_index: usize,
     /// In a conversation, which reply this is, from 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: usize,
@@ -58,6 +61,7 @@ impl Record {
             model,
             arm,
             prompt_id,
+            prompt_index: 0,
             turn,
             group,
             seed,

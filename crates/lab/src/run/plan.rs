@@ -221,6 +221,7 @@ impl<'a> Plan<'a> {
             model: self.models[task.model].facts.name.clone(),
             arm: self.arms[task.arm].facts.name.clone(),
             prompt_id: id.clone(),
+            prompt_index: self.shard.map_or(task.thread, |shard| task.thread * shard.count + shard.index - 1),
             turn: *turn,
             group: group.clone(),
             seed: task.seed,

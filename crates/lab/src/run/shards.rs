@@ -1,7 +1,8 @@
 //! Splitting a run between machines, and putting it together again.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -74,6 +75,42 @@ fn copy_lines(sources: &[PathBuf], name: &str, out: &mut impl Write) -> std::io:
     sources.iter().try_for_each(copy).map_err(std::io::Error::other)
 }
 
+/// Copies the shards' lines in the order that one run of the whole would have left them.
+fn interleave(
+    sources: &[PathBuf],
+    name: &str,
+    manifest: &Manifest,
+    out: &mut impl Write,
+) -> std::io::Result<()> {
+    #[derive(Deserialize)]
+    struct Head {
+        model: String,
+        prompt_index: usize,
+    }
+
+    let mut places = Vec::new();
+    for (source, folder) in sources.iter().enumerate() {
+        read_lines(&folder.join(name), |offset, line, head: Option<Head>| {
+            let order = head.map(|head| {
+                (manifest.models.iter().position(|model| model.name == head.model), head.prompt_index)
+            });
+            places.push((order, source, offset, line.len() as u64));
+            Ok(())
+        })
+        .map_err(std::io::Error::other)?;
+    }
+    places.sort_unstable();
+    // There may be more shards than files can be open, so each is opened for a stretch at a time.
+    for stretch in places.chunk_by(|a, b| a.1 == b.1 && a.2 + a.3 + 1 == b.2) {
+        let ((_, source, start, _), (_, _, last, len)) = (stretch[0], stretch[stretch.len() - 1]);
+        let mut file = File::open(sources[source].join(name))?;
+        file.seek(SeekFrom::Start(start))?;
+        std::io::copy(&mut file.take(last + len - start), out)?;
+        out.write_all(b"\n")?;
+    }
+    Ok(())
+}
+
 /// Makes the folder hold its shards' generations, if it has shards. Returns what is amiss with them.
 pub fn merge(folder: &Folder) -> Result<Vec<String>> {
     let mut shards: Vec<(PathBuf, Manifest, Shard)> = Vec::new();
@@ -140,7 +177,7 @@ pub fn merge(folder: &Folder) -> Result<Vec<String>> {
         })?;
     }
     for name in [GENERATIONS, REFERENCES] {
-        folder.replace(name, |out| copy_lines(&sources, name, out))?;
+        folder.replace(name, |out| interleave(&sources, name, &merged, out))?;
     }
     folder.write_manifest(&merged)?;
     Ok(notes)
