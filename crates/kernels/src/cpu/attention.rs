@@ -4,32 +4,36 @@ use std::cell::RefCell;
 use std::io;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, f32x16, prelude::*};
+use bytemuck::cast_slice;
+use fearless_simd::{dispatch, f32x16, prelude::*};
 
+use super::Cpu;
 use super::memory::{Block, Output, Shared};
 use super::rowwise::exp;
 use super::threads::share_out;
-use super::tile::{self, Ahead, F32, LANES, MOST_ROWS, with_rows};
+use super::tile::{self, Ahead, F32, Format, LANES, MOST_ROWS, with_rows};
 use crate::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 
 const PAGE_VECTORS: usize = PAGE_TOKENS / LANES;
 const SLAB_BYTES: usize = 32 << 20;
 
 /// A page holds a cell for each layer and key head. A cell holds its keys as `[dim][token]` and then
-/// its values as `[token][dim]`, so that each is a panel for a tile.
+/// its values as `[token][dim]`, so that each is a panel for a tile. In bf16, a word holds two
+/// neighbours along the first of those.
 pub struct Pool {
+    cpu: Cpu,
     pub(super) heads: Heads,
     layers: usize,
     slabs: Vec<Block>,
 }
 
 impl Pool {
-    pub(super) fn new(layers: usize, heads: Heads) -> Self {
-        Self { heads, layers, slabs: Vec::new() }
+    pub(super) fn new(cpu: Cpu, layers: usize, heads: Heads) -> Self {
+        Self { cpu, heads, layers, slabs: Vec::new() }
     }
 
     fn page_len(&self) -> usize {
-        self.layers * self.heads.keys * cell_len(self.heads)
+        self.layers * self.heads.keys * cell_len(self.heads, if self.cpu.bf16_dot.is_some() { 2 } else { 1 })
     }
 
     pub(super) fn page_bytes(&self) -> usize {
@@ -59,19 +63,13 @@ impl Pool {
         }
     }
 
-    pub(super) fn attend(
-        &mut self,
-        level: Level,
-        qkv: &[f32],
-        attention: Attention,
-        pass: &Pass,
-    ) -> Vec<f32> {
-        let heads = self.heads;
+    pub(super) fn attend(&mut self, qkv: &[f32], attention: Attention, pass: &Pass) -> Vec<f32> {
+        let (cpu, heads) = (self.cpu, self.heads);
         assert!(attention.layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
         let (page_len, pages_per_slab) = (self.page_len(), self.pages_per_slab());
         let slabs = self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect();
         let fill = |output: Output| {
-            Work { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(level, pass)
+            Work { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(cpu, pass)
         };
         // SAFETY: every query of every head is in a tile.
         unsafe { Output::collect(pass.rows() * heads.queries * heads.dim, fill) }
@@ -82,8 +80,8 @@ fn value_vectors(heads: Heads) -> usize {
     heads.dim.div_ceil(LANES)
 }
 
-fn cell_len(heads: Heads) -> usize {
-    PAGE_TOKENS * (heads.dim + value_vectors(heads) * LANES)
+fn cell_len(heads: Heads, per_word: usize) -> usize {
+    PAGE_TOKENS * heads.dim.div_ceil(per_word) + PAGE_TOKENS / per_word * value_vectors(heads) * LANES
 }
 
 struct Work<'a> {
@@ -92,23 +90,46 @@ struct Work<'a> {
     qkv: &'a [f32],
     page_len: usize,
     pages_per_slab: usize,
-    slabs: Vec<Shared<'a, f32>>,
+    slabs: Vec<Shared<'a, u32>>,
     output: Output<'a>,
 }
 
+#[derive(Default)]
+struct Scratch {
+    scores: Vec<[f32; LANES]>,
+    /// For each row of a tile: its inputs in the pool's format.
+    words: [Vec<[u32; LANES]>; MOST_ROWS],
+}
+
 thread_local! {
-    static SCORES: RefCell<Vec<[f32; LANES]>> = RefCell::default();
+static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+/// Evaluates `$body` with this thread's scratch, and the pool's SIMD and format.
+macro_rules! in_format {
+    ($cpu:expr, |$simd:ident, $format:ident, $scratch:ident| $body:expr) => {
+        SCRATCH.with_borrow_mut(|$scratch| match ($cpu.bf16_dot, F32) {
+            #[cfg(target_arch = "x86_64")]
+            (Some($format), _) => $format.enable(
+                #[inline(always)]
+                || {
+                    let $simd = $format.0;
+                    $body
+                },
+            ),
+            (_, $format) => dispatch!($cpu.level, $simd => $body),
+        })
+    };
 }
 
 impl Work<'_> {
-    fn run(&self, level: Level, pass: &Pass) {
+    fn run(&self, cpu: Cpu, pass: &Pass) {
         share_out(pass.sequences().len() * self.heads.keys, |index| {
             let (first_row, sequence) = &pass.sequences()[index / self.heads.keys];
             let head = Head { work: self, sequence, first_row: *first_row, index: index % self.heads.keys };
-            head.store();
-            let attend = |tile| {
-                SCORES.with_borrow_mut(|scores| dispatch!(level, simd => head.attend(simd, tile, scores)))
-            };
+            in_format!(cpu, |simd, format, scratch| head.store(simd, format, scratch));
+            let attend =
+                |tile| in_format!(cpu, |simd, format, scratch| head.attend(simd, format, tile, scratch));
             match head.queries().div_ceil(MOST_ROWS) {
                 1 => attend(0),
                 tiles => share_out(tiles, attend),
@@ -125,7 +146,7 @@ struct Head<'a> {
     index: usize,
 }
 
-type Panel = [[f32; LANES]];
+type Panel<W> = [[W; LANES]];
 
 impl Head<'_> {
     fn group(&self) -> usize {
@@ -136,64 +157,88 @@ impl Head<'_> {
         self.sequence.new * self.group()
     }
 
-    /// The slab and the offset of this head's cell in the sequence's `page`th page.
+    /// The slab that has this head's cell in the sequence's `page`th page, and the cell's start and length.
     #[inline(always)]
-    fn locate(&self, page: usize) -> (&Shared<'_, f32>, usize) {
+    fn locate(&self, page: usize, per_word: usize) -> (&Shared<'_, u32>, usize, usize) {
         let Work { heads, attention, page_len, pages_per_slab, ref slabs, .. } = *self.work;
-        let id = self.sequence.pages[page] as usize;
+        let (id, len) = (self.sequence.pages[page] as usize, cell_len(heads, per_word));
         (
             &slabs[id / pages_per_slab],
-            id % pages_per_slab * page_len + (attention.layer * heads.keys + self.index) * cell_len(heads),
+            id % pages_per_slab * page_len + (attention.layer * heads.keys + self.index) * len,
+            len,
         )
     }
 
     /// The keys and the values in the sequence's `page`th page.
     #[inline(always)]
-    fn cell(&self, page: usize) -> (&Panel, &Panel) {
-        let (slab, start) = self.locate(page);
+    fn cell<S: Simd, F: Format<S>>(&self, page: usize) -> (&Panel<F::Weight>, &Panel<F::Weight>) {
+        let (slab, start, len) = self.locate(page, F::PER_WORD);
         // SAFETY: `Pass` lets no other sequence write to our pages, and our own `store` has finished.
-        let cell = unsafe { slab.view(start, cell_len(self.work.heads)) };
-        cell.as_chunks().0.split_at(self.work.heads.dim * PAGE_VECTORS)
+        let cell = cast_slice(unsafe { slab.view(start, len) });
+        cell.as_chunks().0.split_at(self.work.heads.dim.div_ceil(F::PER_WORD) * PAGE_VECTORS)
     }
 
-    fn store(&self) {
+    #[inline(always)]
+    fn store<S: Simd, F: Format<S>>(
+        &self,
+        _: S,
+        format: F,
+        Scratch { words: [keys, values, ..], .. }: &mut Scratch,
+    ) {
         let heads = self.work.heads;
         for token in 0..self.sequence.new {
             let row = &self.work.qkv[(self.first_row + token) * heads.qkv_width()..];
             let [key, value] = [0, heads.keys]
                 .map(|skip| &row[(heads.queries + skip + self.index) * heads.dim..][..heads.dim]);
+            let (key, value): (&[u32], _) =
+                (cast_slice(format.words(key, keys)), format.words(value, values));
             let position = self.sequence.past + token;
-            let ((slab, start), slot) = (self.locate(position / PAGE_TOKENS), position % PAGE_TOKENS);
+            let ((slab, start, len), slot) =
+                (self.locate(position / PAGE_TOKENS, F::PER_WORD), position % PAGE_TOKENS);
             // SAFETY: `Pass` makes this page ours alone, and each head has its own cell in it.
-            let (keys, values) =
-                unsafe { slab.part(start, cell_len(heads)) }.split_at_mut(heads.dim * PAGE_TOKENS);
+            let (keys, values) = unsafe { slab.part(start, len) }.split_at_mut(key.len() * PAGE_TOKENS);
             keys.as_chunks_mut::<PAGE_TOKENS>()
                 .0
                 .iter_mut()
                 .zip(key)
-                .for_each(|(tokens, &part)| tokens[slot] = part);
-            values[slot * value_vectors(heads) * LANES..][..heads.dim].copy_from_slice(value);
+                .for_each(|(tokens, &word)| tokens[slot] = word);
+            let values = &mut values[slot / F::PER_WORD * value_vectors(heads) * LANES..][..heads.dim];
+            match (F::PER_WORD, slot % 2) {
+                (1, _) => values.copy_from_slice(cast_slice(value)),
+                // The next token's half is cleared, as a query reads it with a weight of zero.
+                (_, 0) => values
+                    .iter_mut()
+                    .zip(cast_slice::<_, u16>(value))
+                    .for_each(|(word, &half)| *word = half.into()),
+                _ => values
+                    .iter_mut()
+                    .zip(cast_slice::<_, u16>(value))
+                    .for_each(|(word, &half)| *word = *word & 0xffff | u32::from(half) << 16),
+            }
         }
     }
 
     #[inline(always)]
-    fn attend<S: Simd>(&self, simd: S, tile: usize, scores: &mut Vec<[f32; LANES]>) {
+    fn attend<S: Simd, F: Format<S>>(&self, simd: S, format: F, tile: usize, scratch: &mut Scratch) {
         let queries = tile::rows_of(tile, self.queries());
         match S::f32s::LEN {
             LANES => {
-                with_rows!(queries.len(), R => self.attend_tile::<S, R, 2, 4>(simd, queries.start, scores))
+                with_rows!(queries.len(), R => self.attend_tile::<S, F, R, 2, 4>(simd, format, queries.start, scratch))
             }
-            _ => with_rows!(queries.len(), R => self.attend_tile::<S, R, 1, 1>(simd, queries.start, scores)),
+            _ => {
+                with_rows!(queries.len(), R => self.attend_tile::<S, F, R, 1, 1>(simd, format, queries.start, scratch))
+            }
         }
     }
 
     /// `R` queries from `first` on, with tiles `K` vectors wide for keys and `V` for values.
     #[inline(always)]
-    fn attend_tile<S: Simd, const R: usize, const K: usize, const V: usize>(
+    fn attend_tile<S: Simd, F: Format<S>, const R: usize, const K: usize, const V: usize>(
         &self,
         simd: S,
+        format: F,
         first: usize,
-        scores: &mut Vec<[f32; LANES]>,
+        Scratch { scores, words }: &mut Scratch,
     ) {
         let heads = self.work.heads;
         // For each query: its row of the pass, its head, and its position.
@@ -203,6 +248,8 @@ impl Head<'_> {
         });
         let queries = places
             .map(|(row, head, _)| &self.work.qkv[row * heads.qkv_width() + head * heads.dim..][..heads.dim]);
+        let queries = in_words(format, queries, words);
+
         // Pages before the window would only add zeros, so skipping them changes no bit.
         let first_page = self.work.attention.seen(places[0].2).start / PAGE_TOKENS;
         let len = places[R - 1].2 + 1 - first_page * PAGE_TOKENS;
@@ -210,10 +257,10 @@ impl Head<'_> {
         scores.resize(scores.len().max(R * stride), [0.0; LANES]);
 
         for vector in (0..stride).step_by(K) {
-            let (keys, values) = self.cell(first_page + vector / PAGE_VECTORS);
-            let ahead = Ahead { start: values.as_ptr().cast(), step: size_of_val(values) / heads.dim };
+            let (keys, values) = self.cell::<S, F>(first_page + vector / PAGE_VECTORS);
+            let ahead = Ahead { start: values.as_ptr().cast(), step: size_of_val(values) / queries[0].len() };
             let mut sums = [[f32x16::splat(simd, 0.0); K]; R];
-            tile::accumulate(F32, &mut sums, queries, &keys[vector % PAGE_VECTORS..], PAGE_VECTORS, ahead);
+            tile::accumulate(format, &mut sums, queries, &keys[vector % PAGE_VECTORS..], PAGE_VECTORS, ahead);
             for (r, sums) in sums.iter().enumerate() {
                 (0..K).for_each(|k| sums[k].store_array(&mut scores[r * stride + vector + k]));
             }
@@ -225,37 +272,38 @@ impl Head<'_> {
             scales[r] = softmax(simd, row, seen, self.work.attention.scale).recip();
         }
 
-        let weights: [&[f32]; R] = std::array::from_fn(|r| &scores[r * stride..].as_flattened()[..len]);
+        let weights =
+            in_words(format, std::array::from_fn(|r| &scores[r * stride..].as_flattened()[..len]), words);
         let outputs = places.map(|(row, head, _)| (row * heads.queries + head) * heads.dim);
         let wide = value_vectors(heads) / V * V;
         for vector in (0..wide).step_by(V) {
-            self.mix_values::<S, R, V>(simd, first_page, weights, scales, outputs, vector);
+            self.mix_values::<S, F, R, V>((simd, format), first_page, weights, scales, outputs, vector);
         }
         for vector in wide..value_vectors(heads) {
-            self.mix_values::<S, R, 1>(simd, first_page, weights, scales, outputs, vector);
+            self.mix_values::<S, F, R, 1>((simd, format), first_page, weights, scales, outputs, vector);
         }
     }
 
     /// Writes `V` vectors of each query's output, from `vector` on.
     #[inline(always)]
-    fn mix_values<S: Simd, const R: usize, const V: usize>(
+    fn mix_values<S: Simd, F: Format<S>, const R: usize, const V: usize>(
         &self,
-        simd: S,
+        (simd, format): (S, F),
         first_page: usize,
-        weights: [&[f32]; R],
+        weights: [&[F::Input]; R],
         scales: [f32; R],
         outputs: [usize; R],
         vector: usize,
     ) {
-        let (heads, len) = (self.work.heads, weights[0].len());
+        let (heads, len, page_steps) = (self.work.heads, weights[0].len(), PAGE_TOKENS / F::PER_WORD);
         let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
-        for start in (0..len).step_by(PAGE_TOKENS) {
-            let (_, values) = self.cell(first_page + start / PAGE_TOKENS);
+        for start in (0..len).step_by(page_steps) {
+            let (_, values) = self.cell::<S, F>(first_page + start / page_steps);
             // The next head's keys lie just after these values.
             let ahead =
-                Ahead { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / PAGE_TOKENS };
-            let weights = weights.map(|row| &row[start..len.min(start + PAGE_TOKENS)]);
-            tile::accumulate(F32, &mut sums, weights, &values[vector..], value_vectors(heads), ahead);
+                Ahead { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / page_steps };
+            let weights = weights.map(|row| &row[start..len.min(start + page_steps)]);
+            tile::accumulate(format, &mut sums, weights, &values[vector..], value_vectors(heads), ahead);
         }
         let columns = (heads.dim - vector * LANES).min(V * LANES);
         for r in 0..R {
@@ -264,6 +312,19 @@ impl Head<'_> {
             unsafe { self.work.output.write(outputs[r] + vector * LANES, columns, sums[r]) };
         }
     }
+}
+
+#[inline(always)]
+fn in_words<'a, S: Simd, F: Format<S>, const R: usize>(
+    format: F,
+    rows: [&'a [f32]; R],
+    buffers: &'a mut [Vec<[u32; LANES]>],
+) -> [&'a [F::Input]; R] {
+    let mut words = [&[][..]; R];
+    for ((words, row), buffer) in words.iter_mut().zip(rows).zip(buffers) {
+        *words = format.words(row, buffer);
+    }
+    words
 }
 
 /// Turns the `seen` scores into weights and zeroes the rest. Returns the weights' sum.

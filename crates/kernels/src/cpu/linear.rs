@@ -37,14 +37,6 @@ fn paired(x: &[f32], width: usize) -> Cow<'_, [f32]> {
     }
 }
 
-/// Rounds to the nearest, ties to even. Unlike `half`'s, this vectorises.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn to_bf16(value: f32) -> u32 {
-    let bits = value.to_bits();
-    if value.is_nan() { 0x7fc0 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16 }
-}
-
 impl Work<'_> {
     fn run(&self, cpu: Cpu, x: &[f32]) {
         let Packed { outputs, inputs, vectors, is_bf16, .. } = *self.weight;
@@ -53,37 +45,23 @@ impl Work<'_> {
             return share_out(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, F32, x, index)));
         }
         let pairs = paired(x, inputs);
-        let pairs: &[[f32; 2]] = pairs.as_chunks().0;
-        match tile::Bf16Dot::detect(cpu.level).filter(|_| cpu.bf16_dot) {
-            #[cfg(target_arch = "x86_64")]
-            Some(dot) => {
-                let mut rounded = vec![0; pairs.len()];
-                dispatch!(cpu.level, _simd => for (rounded, &[a, b]) in rounded.iter_mut().zip(pairs) {
-                    *rounded = to_bf16(a) | to_bf16(b) << 16;
-                });
-                // SAFETY: `dot` proves that the CPU has these features.
-                share_out(tiles, |index| unsafe { self.dot_tile(dot, &rounded, index) });
-            }
-            _ => share_out(
-                tiles,
-                |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)),
-            ),
+        #[cfg(target_arch = "x86_64")]
+        if let Some(dot) = cpu.bf16_dot {
+            let mut buffer = Vec::new();
+            let rounded = dot.enable(
+                #[inline(always)]
+                || tile::Format::words(dot, &pairs, &mut buffer).len(),
+            );
+            let x = &buffer.as_flattened()[..rounded];
+            return share_out(tiles, |index| {
+                dot.enable(
+                    #[inline(always)]
+                    || self.tile(dot.0, dot, x, index),
+                )
+            });
         }
-    }
-
-    /// The list is that of `fearless_simd::Avx512`, whose operations inline only into a superset, plus bf16.
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(
-        enable = "avx512bf16,adx,aes,avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma,avx512vbmi"
-    )]
-    #[target_feature(
-        enable = "avx512vbmi2,avx512vl,avx512vnni,avx512vpopcntdq,bmi1,bmi2,cmpxchg16b,fma,fxsr,gfni,lzcnt"
-    )]
-    #[target_feature(
-        enable = "movbe,pclmulqdq,popcnt,rdrand,rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves"
-    )]
-    fn dot_tile(&self, dot: tile::Bf16Dot, x: &[u32], index: usize) {
-        self.tile(dot.0, dot, x, index);
+        let pairs: &[[f32; 2]] = pairs.as_chunks().0;
+        share_out(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)));
     }
 
     #[inline(always)]

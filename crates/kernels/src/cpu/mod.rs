@@ -4,6 +4,8 @@
 //! results independent of the batch.
 
 mod attention;
+#[cfg(target_arch = "x86_64")]
+mod bf16_dot;
 mod linear;
 mod memory;
 mod packed;
@@ -22,21 +24,36 @@ use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, 
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     level: Level,
-    /// Whether linear layers with bf16 weights round their inputs to bf16 too, for the dot instruction.
-    bf16_dot: bool,
+    /// With this, a bf16 model's KV cache and the inputs of its products are bf16 too.
+    bf16_dot: Option<Bf16Dot>,
+}
+
+#[cfg(target_arch = "x86_64")]
+use self::bf16_dot::Bf16Dot;
+
+/// Other CPUs have no such instruction.
+#[cfg(not(target_arch = "x86_64"))]
+#[derive(Clone, Copy, Debug)]
+enum Bf16Dot {}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl Bf16Dot {
+    fn detect(_: Level) -> Option<Self> {
+        None
+    }
 }
 
 impl Cpu {
     /// The best that this CPU has. Unless `bf16` allows otherwise, all arithmetic is f32.
     pub fn new(bf16: bool) -> Self {
         let level = Level::new();
-        Self { level, bf16_dot: bf16 && tile::Bf16Dot::detect(level).is_some() }
+        Self { level, bf16_dot: Bf16Dot::detect(level).filter(|_| bf16) }
     }
 
     /// As on a CPU that has nothing beyond AVX2, if this one has that.
     pub fn avx2() -> Option<Self> {
         #[cfg(target_arch = "x86_64")]
-        return Level::new().as_avx2().map(|avx2| Self { level: Level::Avx2(avx2), bf16_dot: false });
+        return Level::new().as_avx2().map(|avx2| Self { level: Level::Avx2(avx2), bf16_dot: None });
         #[cfg(not(target_arch = "x86_64"))]
         None
     }
@@ -85,7 +102,7 @@ impl Kernels for Cpu {
 
     fn name(&self) -> String {
         let level: String = format!("{:?}", self.level).chars().take_while(|&c| c != '(').collect();
-        format!("cpu {}{}", level.to_lowercase(), if self.bf16_dot { " bf16-dot" } else { "" })
+        format!("cpu {}{}", level.to_lowercase(), if self.bf16_dot.is_some() { " bf16-dot" } else { "" })
     }
 
     /// On one of the pool's threads, a pass's many short parallel steps need no hand-over.
@@ -139,8 +156,9 @@ impl Kernels for Cpu {
         )
     }
 
-    fn pool(&self, layers: usize, heads: Heads, _: Element) -> Pool {
-        Pool::new(layers, heads)
+    fn pool(&self, layers: usize, heads: Heads, element: Element) -> Pool {
+        let cpu = Self { bf16_dot: self.bf16_dot.filter(|_| element == Element::Bf16), ..*self };
+        Pool::new(cpu, layers, heads)
     }
 
     fn page_bytes(&self, pool: &Pool) -> usize {
@@ -156,6 +174,6 @@ impl Kernels for Cpu {
     }
 
     fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, attention: Attention, pass: &Pass) -> Rows<Self> {
-        rows(pool.attend(self.level, &Values::of(qkv), attention, pass), pool.heads.queries * pool.heads.dim)
+        rows(pool.attend(&Values::of(qkv), attention, pass), pool.heads.queries * pool.heads.dim)
     }
 }

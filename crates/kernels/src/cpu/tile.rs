@@ -1,6 +1,7 @@
 //! The one inner loop: a few rows of inputs times a panel of weights, summed in registers.
 //! Linear layers use it, and so do both halves of attention.
 
+use bytemuck::Pod;
 use fearless_simd::{Level, f32x16, prelude::*, u32x16};
 
 pub const LANES: usize = 16;
@@ -32,8 +33,26 @@ pub trait Product<S: Simd>: Copy {
     ) -> f32x16<S>;
 }
 
+/// A product whose inputs and weights are words of one format, so that attention can make either from f32.
+pub trait Format<S: Simd>: Product<S, Input: Pod, Weight: Pod> {
+    /// The values in a word of 32 bits.
+    const PER_WORD: usize;
+
+    /// `values` in this format, with the last word filled up with zero.
+    fn words<'a>(self, values: &'a [f32], buffer: &'a mut Vec<[u32; LANES]>) -> &'a [Self::Input];
+}
+
 #[derive(Clone, Copy)]
 pub struct F32;
+
+impl<S: Simd> Format<S> for F32 {
+    const PER_WORD: usize = 1;
+
+    #[inline(always)]
+    fn words<'a>(self, values: &'a [f32], _: &'a mut Vec<[u32; LANES]>) -> &'a [f32] {
+        values
+    }
+}
 
 impl<S: Simd> Product<S> for F32 {
     type Input = f32;
@@ -58,42 +77,6 @@ impl<S: Simd> Product<S> for Bf16Widened {
     fn add(self, sum: f32x16<S>, input: &[f32; 2], weights: &[u32; LANES], term: usize) -> f32x16<S> {
         let pairs = u32x16::load_array_ref(sum.simd, weights);
         f32x16::from_bits(if term == 0 { pairs << 16 } else { pairs & 0xffff_0000 }).mul_add(input[term], sum)
-    }
-}
-
-/// Pairs of bf16 weights times pairs of bf16 inputs, in one instruction. Having one proves that the CPU does.
-#[derive(Clone, Copy)]
-pub struct Bf16Dot(#[cfg(target_arch = "x86_64")] pub fearless_simd::Avx512);
-
-impl Bf16Dot {
-    pub fn detect(level: Level) -> Option<Self> {
-        #[cfg(target_arch = "x86_64")]
-        return level.as_avx512().filter(|_| is_x86_feature_detected!("avx512bf16")).map(Self);
-        #[cfg(not(target_arch = "x86_64"))]
-        return None.and(Some(level)).map(|_| Self());
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-impl Product<fearless_simd::Avx512> for Bf16Dot {
-    type Input = u32;
-    type Weight = u32;
-
-    #[inline(always)]
-    fn add(
-        self,
-        sum: f32x16<fearless_simd::Avx512>,
-        input: &u32,
-        weights: &[u32; LANES],
-        _: usize,
-    ) -> f32x16<fearless_simd::Avx512> {
-        use std::arch::x86_64::{__m512bh, _mm512_dpbf16_ps};
-        // SAFETY: `self` proves that the CPU has the instruction, and any bits are valid bf16 pairs.
-        unsafe {
-            let [weights, input] =
-                [*weights, [*input; LANES]].map(|pairs| std::mem::transmute::<[u32; LANES], __m512bh>(pairs));
-            _mm512_dpbf16_ps(sum.into(), weights, input).simd_into(self.0)
-        }
     }
 }
 
