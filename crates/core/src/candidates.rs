@@ -133,7 +133,11 @@ impl<'a> Candidates<'a> {
     /// Keeps the tokens whose logit reaches `floor`.
     pub fn keep_at_least(&mut self, floor: f32) {
         self.settle();
-        let mut kept = scan::at_least(&self.logits, floor);
+        self.keep_at(scan::at_least(&self.logits, floor));
+    }
+
+    /// Keeps the candidates at these indices, which ascend.
+    fn keep_at(&mut self, mut kept: Vec<u32>) {
         self.logits = kept.iter().map(|&index| self.logits[index as usize]).collect();
         if let Some(tokens) = &self.tokens {
             kept.iter_mut().for_each(|index| *index = tokens[*index as usize]);
@@ -157,10 +161,15 @@ impl<'a> Candidates<'a> {
 
         self.settle();
         // The maxima of `count` stretches are `count` logits, so the least of them is a safe floor.
-        let stretch = (self.logits.len() / count.saturating_mul(4)).max(1).next_multiple_of(64);
-        let mut maxima: Vec<f32> = self.logits.chunks(stretch).map(scan::max).collect();
+        let stretch = (self.logits.len() / count.saturating_mul(16)).max(1).next_multiple_of(64);
+        let maxima: Vec<f32> = self.logits.chunks(stretch).map(scan::max).collect();
         if maxima.len() >= count {
-            self.keep_at_least(*maxima.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1);
+            let floor = *maxima.clone().select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a)).1;
+            let stretches = (0..).step_by(stretch).zip(self.logits.chunks(stretch)).zip(maxima);
+            let kept = stretches.filter(|&(_, max)| max >= floor).flat_map(|((start, logits), _)| {
+                scan::at_least(logits, floor).into_iter().map(move |index| start + index)
+            });
+            self.keep_at(kept.collect());
         }
         let mut ranked = self.ranked(|logit| -logit);
         if ranked.len() > count {

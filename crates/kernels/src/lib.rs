@@ -100,6 +100,11 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// The memory that a page takes.
     fn page_bytes(&self, pool: &Self::Pool) -> usize;
 
+    /// Up to this many rows, a pass waits on memory rather than on arithmetic.
+    fn cheap_rows(&self) -> usize {
+        8
+    }
+
     /// The most that the pool can grow to, if the device sets a limit.
     fn most_bytes(&self, _pool: &Self::Pool) -> usize {
         usize::MAX

@@ -61,8 +61,7 @@ impl<K: Delivery> Model for Transformer<K> {
             context: self.shape.context,
             page_tokens: PAGE_TOKENS,
             page_bytes: self.kernels.page_bytes(&self.pool),
-            // Up to about one tile of rows, a pass waits on memory rather than on arithmetic.
-            cheap_rows: 6,
+            cheap_rows: self.kernels.cheap_rows(),
             cache_bytes: self.kernels.most_bytes(&self.pool),
             is_asynchronous: K::IS_ASYNCHRONOUS,
         }

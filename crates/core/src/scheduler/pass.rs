@@ -14,7 +14,7 @@ const SPARE_ROWS: usize = 16;
 const SPARE_BYTES: usize = 96 << 20;
 
 /// A shorter match says too little about what comes next to be worth a row.
-const DRAFT_AFTER: usize = 3;
+const DRAFT_AFTER: usize = 2;
 
 struct Request<'a, S> {
     history: &'a History,

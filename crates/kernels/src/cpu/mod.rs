@@ -161,6 +161,10 @@ impl Kernels for Cpu {
         Pool::new(cpu, layers, heads)
     }
 
+    fn cheap_rows(&self) -> usize {
+        if self.bf16_dot.is_some() { 2 * tile::MOST_ROWS } else { tile::MOST_ROWS }
+    }
+
     fn page_bytes(&self, pool: &Pool) -> usize {
         pool.page_bytes()
     }
