@@ -50,7 +50,8 @@ fn every_way_of_saving_a_file_gives_the_same_prompts() {
 #[test]
 fn an_ambiguous_file_is_refused_with_its_line() {
     let desk = desk("");
-    let cases: [(&str, &[u8], &str); 8] = [
+    let cases: [(&str, &[u8], &str); 9] = [
+        ("a.csv", b"id, prompt\n1, Once\n", "line 2: a space follows ','"),
         ("a.csv", b"prompt\nWell, no\n", "line 2 has more cells"),
         ("a.csv", b"prompt\n\"Stop\" he said\n", "line 2: a cell's quotation marks"),
         ("a.csv", b"one\ntwo\n", "no header row"),

@@ -120,7 +120,7 @@ fn scores_from_elsewhere_join_the_report() {
         .run("run a.toml --prompts two.txt --out run");
     desk.write(
         "extra.csv",
-        "arm,prompt_id,rating\nplain,1,2\nplain,2,4\nrewind,1,5\nrewind,2,\nrewnid,2,1\n",
+        "arm,prompt_id,rating,remark\nplain,1,2,dull\nplain,2,4\nrewind,1,5\nrewind,2,\nrewnid,2,1\n",
     );
     assert_has(&desk.run("report run --extra extra.csv").0, "line 6");
     assert_eq!(

@@ -40,9 +40,17 @@ pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
         }
         let raw = text[start(&record)..].trim_start_matches('\n');
         line += text[std::mem::replace(&mut counted, text.len() - raw.len())..counted].matches('\n').count();
+        let quoted = quoted_cells(raw, &record).ok_or_else(|| {
+mistake!("line {line}: a cell's quotation marks do not pair up; quote the whole cell, and double the marks inside it")
+})?;
+        // Under a header such as `id, prompt`, nobody can tell whether a space is part of the text.
+        let is_spaced = |((name, cell), is_quoted): ((&str, &str), bool)| {
+            name.starts_with(' ') && cell.starts_with(' ') && !is_quoted
+        };
         require!(
-            is_quoted_properly(raw, &record),
-            "line {line}: a cell's quotation marks do not pair up; quote the whole cell, and double the marks inside it"
+            !header.iter().zip(&record).zip(quoted).any(is_spaced),
+            "line {line}: a space follows {:?}; remove it, or quote the cell to keep it",
+            char::from(delimiter)
         );
         require!(record != header, "line {line}: the header comes again; remove it");
         let name = |index: usize| header.get(index).filter(|name| !name.trim().is_empty());
@@ -61,11 +69,14 @@ pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// The parser accepts stray quotation marks by dropping them, or by swallowing the rows that follow.
-fn is_quoted_properly(mut raw: &str, record: &StringRecord) -> bool {
-    record.iter().all(|cell| {
-        let written =
-            if raw.starts_with('"') { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell.to_owned() };
-        raw.strip_prefix(&written).inspect(|rest| raw = rest.get(1..).unwrap_or("")).is_some()
-    })
+/// Which cells were in quotation marks, unless some were stray. The parser accepts those by dropping
+/// them, or by swallowing the rows that follow.
+fn quoted_cells(mut raw: &str, record: &StringRecord) -> Option<Vec<bool>> {
+    let check = |cell: &str| {
+        let is_quoted = raw.starts_with('"');
+        let written = if is_quoted { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell.to_owned() };
+        raw = raw.strip_prefix(&written)?.get(1..).unwrap_or("");
+        Some(is_quoted)
+    };
+    record.iter().map(check).collect()
 }

@@ -83,7 +83,7 @@ pub fn attach_scores(
 const KEYS: [&str; 5] = ["arm", "prompt_id", "model", "seed", "turn"];
 
 impl Study {
-    /// Joins a table of scores made elsewhere. Every column that is not a key is a score.
+    /// Joins a table of scores made elsewhere. Every column of numbers that is not a key is a score.
     pub fn join(&mut self, file: &Path, taken: &[String]) -> Result<()> {
         let rows = read_rows(file, &["prompt_id"])?;
         self.join_rows(&rows, taken).map_err(|error| error.within(file.display()))
@@ -97,6 +97,17 @@ impl Study {
             .flat_map(|row| row.cells.keys())
             .filter(|name| !KEYS.contains(&name.as_str()))
             .collect();
+        let is_prose = |name: &&String| {
+            let mut texts =
+                rows.iter().filter_map(|row| row.get(name)).filter(|value| *value != "").peekable();
+            texts.peek().is_some()
+                && texts.all(|value| value.as_str().is_some_and(|text| !text.contains(char::is_numeric)))
+        };
+        let (prose, columns): (indexmap::IndexSet<_>, indexmap::IndexSet<_>) =
+            columns.into_iter().partition(is_prose);
+        self.notes.extend(
+            prose.iter().map(|name| format!("The column `{name}` has no numbers, so it is left out.")),
+        );
         require!(!columns.is_empty(), "it has no column of scores");
         if let Some(name) = columns.iter().find(|name| taken.contains(name) || self.extra.contains(name)) {
             return Err(mistake!("there is a `{name}` already; rename that column"));
