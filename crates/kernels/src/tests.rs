@@ -75,6 +75,12 @@ impl<K: Kernels> Trial<'_, K> {
             (self.rng.random::<bool>().then_some(&bias), self.tolerances(element));
         let Self { fast, plain, .. } = self;
         let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
+        let [first, last] = [0, outputs as u32 - 1];
+        assert_close(
+            fast.embed(&fast.matrix(&parts[..1]).unwrap(), &[first, last]),
+            plain.embed(&matrix, &[first, last]),
+            batching,
+        );
 
         let ids = [0, outputs as u32 + 6, 3];
         assert_close(fast.embed(&packed, &ids), plain.embed(&matrix, &ids), batching);

@@ -20,6 +20,34 @@ pub struct Packed {
 /// Steps packed together, so that the transposition stays in the first-level cache.
 const STEPS_AT_ONCE: usize = 32;
 
+/// Writes one output's words, from the step `first` on.
+#[inline(always)]
+fn fill<'a>(
+    slots: impl Iterator<Item = &'a mut u32>,
+    part: &Stored,
+    output: usize,
+    first: usize,
+    is_bf16: bool,
+) {
+    let bits = |input| {
+        if input < part.inputs {
+            part.element.read(part.bytes, part.index(output, input)).to_bits()
+        } else {
+            0
+        }
+    };
+    let is_stored_as_words =
+        if is_bf16 { part.inputs.is_multiple_of(2) } else { part.element == Element::F32 };
+    if is_stored_as_words && !part.transposed {
+        let words = &part.bytes.as_chunks().0[output * part.inputs / if is_bf16 { 2 } else { 1 } + first..];
+        slots.zip(words).for_each(|(slot, &word)| *slot = u32::from_le_bytes(word));
+    } else if is_bf16 {
+        slots.zip(first..).for_each(|(slot, step)| *slot = bits(2 * step) >> 16 | bits(2 * step + 1));
+    } else {
+        slots.zip(first..).for_each(|(slot, step)| *slot = bits(step));
+    }
+}
+
 impl Packed {
     pub(super) fn new(parts: &[Stored], vectors: usize) -> std::io::Result<Self> {
         let (inputs, outputs) = (parts[0].inputs, parts.iter().map(|part| part.outputs).sum::<usize>());
@@ -30,26 +58,31 @@ impl Packed {
 
         let columns: Vec<_> =
             parts.iter().flat_map(|part| (0..part.outputs).map(move |output| (part, output))).collect();
-        words.view_mut::<u32>().par_chunks_mut(steps * width).zip(columns.par_chunks(width)).for_each(
-            |(panel, columns)| {
+        let panels = words.view_mut::<u32>().par_chunks_mut(steps * width).zip(columns.par_chunks(width));
+        panels.for_each(|(panel, columns)| match columns[0] {
+            // GPT-2's rows are in the order of a panel's steps already.
+            (part, first) if parts.len() == 1 && part.transposed && part.element == Element::F32 => {
+                for (slots, row) in panel.chunks_mut(width).zip(part.bytes.as_chunks().0.chunks(outputs)) {
+                    slots
+                        .iter_mut()
+                        .zip(&row[first..])
+                        .for_each(|(slot, &word)| *slot = u32::from_le_bytes(word));
+                }
+            }
+            _ => {
                 for (index, block) in panel.chunks_mut(STEPS_AT_ONCE * width).enumerate() {
                     for (column, &(part, output)) in columns.iter().enumerate() {
-                        let slots = (index * STEPS_AT_ONCE..).zip(block[column..].iter_mut().step_by(width));
-                        let bits = |element: Element, input| {
-                            element.read(part.bytes, part.index(output, input)).to_bits()
-                        };
-                        let or_zero = |input| if input < inputs { bits(Element::Bf16, input) } else { 0 };
-                        match part.element {
-                            _ if is_bf16 => slots.for_each(|(step, slot)| {
-                                *slot = bits(Element::Bf16, 2 * step) >> 16 | or_zero(2 * step + 1)
-                            }),
-                            Element::F32 => slots.for_each(|(step, slot)| *slot = bits(Element::F32, step)),
-                            other => slots.for_each(|(step, slot)| *slot = bits(other, step)),
-                        }
+                        fill(
+                            block.chunks_exact_mut(width).map(|step| &mut step[column]),
+                            part,
+                            output,
+                            index * STEPS_AT_ONCE,
+                            is_bf16,
+                        );
                     }
                 }
-            },
-        );
+            }
+        });
         Ok(Self { outputs, inputs, vectors, is_bf16, words })
     }
 
