@@ -103,6 +103,12 @@ impl<'a> Distribution<'a> {
         self.totals().entropy
     }
 
+    /// How far the token's logit is above that of the best other token.
+    pub fn lead(&self, token: Token) -> f32 {
+        let Some(at) = self.index(token) else { return f32::NEG_INFINITY };
+        self.logits[at].max(f32::MIN) - scan::max(&self.logits[..at]).max(scan::max(&self.logits[at + 1..]))
+    }
+
     /// The log of the odds on `token`, exact even where its probability rounds to 1.
     pub(crate) fn log_odds(&self, token: Token) -> f64 {
         let at = self.index(token).expect("a drawn token is a candidate");

@@ -32,6 +32,9 @@ pub struct Record {
     /// What filled the prompt's template.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub fields: IndexMap<String, String>,
+    /// What a correct text begins with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answer: Option<String>,
     pub prompt_tokens: Vec<Token>,
     #[serde(flatten)]
     pub generation: Generation,
@@ -62,6 +65,7 @@ impl Record {
             arm,
             prompt_id,
             prompt_index: 0,
+            answer: None,
             turn,
             group,
             seed,

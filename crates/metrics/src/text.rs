@@ -20,6 +20,8 @@ pub struct Text<'a> {
     pub text: &'a str,
     pub tokens: &'a [u32],
     pub prompt: &'a str,
+    /// What a correct text begins with.
+    pub answer: Option<&'a str>,
     /// The parts of a templated prompt, by name.
     pub fields: Vec<(&'a str, &'a str)>,
     /// What the same arm wrote earlier in the conversation or chain.

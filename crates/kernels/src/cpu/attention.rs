@@ -220,7 +220,7 @@ impl Head<'_> {
 
     #[inline(always)]
     fn attend<S: Simd, F: Format<S>>(&self, simd: S, format: F, tile: usize, scratch: &mut Scratch) {
-        let queries = tile::rows_of(tile, self.queries());
+        let queries = tile::rows_of(tile, self.queries().div_ceil(MOST_ROWS), self.queries());
         match S::f32s::LEN {
             LANES => {
                 with_rows!(queries.len(), R => self.attend_tile::<S, F, R, 2, 4>(simd, format, queries.start, scratch))

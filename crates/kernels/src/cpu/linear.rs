@@ -20,7 +20,8 @@ struct Work<'a> {
 
 pub fn linear(cpu: Cpu, x: &[f32], weight: &Packed, bias: Option<&[f32]>) -> Vec<f32> {
     let rows = x.len() / weight.inputs;
-    let tiles_per_panel = rows.div_ceil(MOST_ROWS);
+    // Widening bf16 takes registers, which narrow vectors can only spare by giving up a row.
+    let tiles_per_panel = rows.div_ceil(MOST_ROWS - usize::from(weight.is_bf16 && weight.vectors == 1));
     // SAFETY: the tiles cover every row of every panel.
     unsafe {
         Output::collect(rows * weight.outputs, |output| {
@@ -73,7 +74,7 @@ impl Work<'_> {
         index: usize,
     ) {
         let (panel, tile) = (index / self.tiles_per_panel, index % self.tiles_per_panel);
-        let rows = tile::rows_of(tile, self.rows);
+        let rows = tile::rows_of(tile, self.tiles_per_panel, self.rows);
         // The vector's length is known at compile time, so each CPU gets code for one width alone.
         match S::f32s::LEN {
             LANES => {

@@ -150,8 +150,7 @@ macro_rules! with_rows {
 }
 pub(super) use with_rows;
 
-/// Splits `rows` into the fewest tiles, as evenly as it can, and gives the rows of one.
-pub fn rows_of(tile: usize, rows: usize) -> std::ops::Range<usize> {
-    let tiles = rows.div_ceil(MOST_ROWS);
+/// Splits `rows` into `tiles`, as evenly as it can, and gives the rows of one.
+pub fn rows_of(tile: usize, tiles: usize, rows: usize) -> std::ops::Range<usize> {
     tile * rows / tiles..(tile + 1) * rows / tiles
 }

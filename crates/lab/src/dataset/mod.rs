@@ -280,6 +280,7 @@ impl Prompts {
                 turn: if is_conversation { number } else { 0 },
                 group: group.clone(),
                 reference: reference.filter(|_| number == last).map(str::to_owned),
+                answer: row.label("answer").filter(|_| number == last),
                 opening: opening.clone(),
                 parts,
             })

@@ -51,6 +51,8 @@ pub struct Step {
     pub turn: usize,
     pub group: Option<String>,
     pub reference: Option<String>,
+    /// What a correct output begins with.
+    pub answer: Option<String>,
     pub parts: Vec<Part>,
     /// In a chat, the messages that come before it, other than the conversation's own turns.
     pub opening: Option<Vec<Message>>,

@@ -189,6 +189,7 @@ impl<'a> Analysis<'a> {
             "compression_ratio",
             "turn_rep",
             "phrase_rate",
+            "correct",
             "judge_nll",
             "judge_shock",
             "length",

@@ -61,6 +61,7 @@ impl Sample {
             text: &generation.text[..end],
             tokens: &generation.tokens[..len],
             prompt: &record.prompt,
+            answer: record.answer.as_deref(),
             fields: record.fields.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect(),
             earlier: replies.chain(record.fields.get(PREVIOUS)).map(String::as_str).collect(),
             // An edit at the cut would make the cut word look broken.

@@ -216,7 +216,7 @@ impl<'a> Plan<'a> {
 
     /// Gives a record the task's names, which may differ from those that it was made under.
     pub fn label(&self, task: Task, record: Record) -> Record {
-        let Step { id, turn, group, .. } = &self.threads[task.thread].steps[task.step];
+        let Step { id, turn, group, answer, .. } = &self.threads[task.thread].steps[task.step];
         Record {
             model: self.models[task.model].facts.name.clone(),
             arm: self.arms[task.arm].facts.name.clone(),
@@ -224,6 +224,7 @@ impl<'a> Plan<'a> {
             prompt_index: self.shard.map_or(task.thread, |shard| task.thread * shard.count + shard.index - 1),
             turn: *turn,
             group: group.clone(),
+            answer: answer.clone(),
             seed: task.seed,
             occurrence: self.threads[task.thread].occurrence,
             prompt_key: hex(self.prompt_keys[task.thread][task.step]),

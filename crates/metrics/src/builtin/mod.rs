@@ -3,6 +3,7 @@
 mod broken_words;
 mod compression;
 mod copying;
+mod correct;
 mod cost;
 mod distinct;
 mod fu;
