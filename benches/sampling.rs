@@ -25,7 +25,8 @@ const CHAINS: [&str; 4] = [
 ];
 
 /// Those that read the history, each with its window over all of it.
-const WINDOWED: [&str; 9] = [
+const WINDOWED: [&str; 10] = [
+    "rewind",
     "penalties:1.1:frequency=0.1:last_n=-1",
     "dry",
     "no_repeat_ngram:4",
@@ -51,6 +52,14 @@ fn main() -> Result<()> {
         let rows: Vec<Logits> = rows.iter().map(|row| widened(row, size)).collect();
         beside_peer(&peer, &padded(&vocabulary, size)?, &rows, &prose[..SHORT_HISTORY + STEPS])?;
     }
+
+    let mut snapshot = model.empty();
+    for tokens in prose[..1000].chunks(500) {
+        snapshot = model.extend(&[unloop::Extend { snapshot, tokens, logits: 0 }])?.remove(0).snapshot;
+    }
+    let started = Instant::now();
+    (0..1000).for_each(|len| drop(black_box(model.prefix(&snapshot, len))));
+    println!("\nA prefix of a snapshot of 1,000 tokens takes {:?}.", started.elapsed() / 1000);
 
     println!("\n| Before `greedy` | Prose, µs | Loop, µs | One token repeated, µs |\n|:--|--:|--:|--:|");
     let repeated =

@@ -10,8 +10,13 @@ use crate::support::{ROOT, generate, job, reciter};
 
 const CUTS: [&str; 5] = ["start", "word", "sentence", "paragraph", "cheapest"];
 const REPAIRS: [&str; 5] = ["ban", "soft", "resample", "aprad", "exact"];
-const DETECTORS: [&str; 4] =
-    ["seqrep:3:flag_rewind_mode", "paragraph:min_words=3", "phrases:ban=the cat,dog ran,猫", "placebo:0.1"];
+const DETECTORS: [&str; 5] = [
+    "rewind",
+    "seqrep:3:flag_rewind_mode",
+    "paragraph:min_words=3",
+    "phrases:ban=the cat,dog ran,猫",
+    "placebo:0.1",
+];
 
 /// What `chain` keeps of a text whose pieces are separated by `|`.
 fn recite(text: &str, chain: &str) -> String {

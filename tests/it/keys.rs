@@ -33,6 +33,7 @@ const CASES: &[(&str, &str)] = &[
          flag_tolerance_cap_initial",
     ),
     ("seqrep:3:flag_rewind_mode", "flag_rewind_skip_ws_punct"),
+    ("rewind", "min_length=2 margin=0 nudge=0"),
     ("tail_free", "z=0.3"),
     ("temperature", "t=0.2 mid_word=0"),
     ("top_k", "k=1"),
@@ -42,7 +43,8 @@ const CASES: &[(&str, &str)] = &[
     ("xtc", "probability=1 threshold=0.4"),
 ];
 
-const DETECTORS: [&str; 4] = [
+const DETECTORS: [&str; 5] = [
+    "rewind:nudge=0",
     "paragraph:min_words=3:threshold=0.5",
     "phrases:ban=cat,s,mat:cut=sentence",
     "placebo",
@@ -74,7 +76,7 @@ fn every_key_changes_some_text() {
     cases.extend(DETECTORS.map(|base| (base.to_owned(), REWINDING)));
     cases.extend(DETECTORS.map(|base| (format!("{base}:repair=soft"), "strength=0.01")));
 
-    let (mut tried, mut idle) = (vec![("phrases", "stock")], Vec::new());
+    let (mut tried, mut idle) = (vec![("phrases", "stock"), ("rewind", "scope")], Vec::new());
     for (base, items) in &cases {
         let before = texts(base);
         for item in items.split_whitespace() {

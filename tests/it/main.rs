@@ -17,5 +17,6 @@ mod keys;
 mod outside;
 mod report;
 mod resume;
+mod rewind;
 mod support;
 mod tune;

@@ -13,6 +13,7 @@ mod paragraph;
 mod penalties;
 mod phrases;
 mod placebo;
+mod rewind;
 mod seqrep;
 mod tail_free;
 mod temperature;

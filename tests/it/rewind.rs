@@ -1,0 +1,77 @@
+//! The recommended strategy, and the faults that it must not have.
+
+use unloop::{Generation, Job, Limits, Message, Model, Prompt, TableModel};
+
+use crate::support::{ROOT, generate, job, reciter};
+
+/// What `rewind` makes of a text whose pieces are separated by `|`, after the first `given` of them.
+fn recite(text: &str, given: usize, scope: &str) -> Generation {
+    let pieces: Vec<_> = text.split('|').collect();
+    let mut model = reciter(&pieces);
+    let job = job(
+        &model,
+        &format!(">{}", pieces[..given].concat()),
+        &format!("rewind:nudge=0:scope={scope} + greedy"),
+        200,
+    );
+    generate(&mut model, job)
+}
+
+#[test]
+fn a_repeat_is_cut_where_the_model_was_least_sure_and_stays_if_it_was_sure_throughout() {
+    let text = |lead: f32| {
+        let table = serde_json::json!({"pieces": [">", " a", " b", " c", " d", " e", " z", "<eos>"], "eos": [7], "logits": {
+            "0": [null, 9, null, null, null, null, 0, null], "1": [null, null, 9, null, null, null, 0, null],
+            "2": [null, null, null, lead, null, null, 0, null], "3": [null, null, null, null, 9, null, 0, null],
+            "4": [null, null, null, null, null, 9, 0, null], "5": [null, 9, null, null, null, null, 0, null],
+            "6": [null, null, null, null, null, null, null, 0],
+        }});
+        let mut model = TableModel::from_json(&table.to_string()).unwrap();
+        let job = job(&model, ">", "rewind:nudge=0 + greedy", 40);
+        generate(&mut model, job).text
+    };
+    assert_eq!(text(2.0), " a b c d e a b z");
+    // Now only the loop is stopped.
+    assert_eq!(text(9.0), " a b c d e a b c d e a b z");
+}
+
+#[test]
+fn a_loop_through_case_and_spacing_is_stopped() {
+    let text = " we| must| never| surrender| today|.| WE|  MUST| Never|,| SUR|RENDER|  Today| and| on";
+    assert_eq!(recite(text, 0, "all").text, " we must never surrender today. WE  MUST Never, SURRENDERX");
+}
+
+#[test]
+fn labels_set_off_no_rewind() {
+    let text = ["Hi", "Then", "Bye"].map(|word| format!(".|\n|\n|User|:| {word}")).join("|");
+    assert_eq!(recite(&text, 0, "all").rewinds, []);
+}
+
+#[test]
+fn the_prompt_can_be_quoted_and_a_copy_that_it_began_can_be_finished() {
+    let words = |count: usize| (0..count).map(|word| format!(" w{word}")).collect::<Vec<_>>().join("|");
+    let rewinds = |count, begun, scope| {
+        recite(&format!("{0}|.| So|:|{0}", words(count)), count + 3 + begun, scope).rewinds.len()
+    };
+    assert_eq!(
+        [rewinds(20, 0, "all"), rewinds(30, 2, "all"), rewinds(30, 0, "output"), rewinds(30, 0, "all")],
+        [0, 0, 0, 1]
+    );
+}
+
+#[test]
+fn a_long_chat_still_ends_its_turn_and_its_template_sets_off_no_rewind() {
+    let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let vocabulary = model.vocabulary();
+    let chat: Vec<_> =
+        (0..21).map(|turn| Message::new(["user", "assistant"][turn % 2], "Yes it is.")).collect();
+    let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
+    let job = Job::new(prompt, job(&model, "", "rewind", 0).chain, Limits::new(9));
+    let (mut bench, logits) =
+        (unloop::testkit::Bench::new(vocabulary, job.chain, (*job.prompt).clone()), [0.0; 400]);
+    for token in vocabulary.tokenizer().encode("Yes it is.<turn>").unwrap() {
+        let mut next = bench.adjust(&logits);
+        assert!(vocabulary.end_tokens().iter().all(|&end| next.distribution().logit(end) == 0.0));
+        assert_eq!(bench.accept(token, &logits, &mut next), []);
+    }
+}
