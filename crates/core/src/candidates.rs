@@ -18,6 +18,7 @@ const LEAST_DIVISOR: f32 = 1e-6;
 
 impl Edit {
     /// The same edit with a finite number, so that no arithmetic on a host or a device can give NaN.
+    #[inline]
     fn tamed(self) -> Self {
         match self {
             Self::Ban | Self::Add(f32::NEG_INFINITY) => Self::Ban,
@@ -81,15 +82,18 @@ impl<'a> Candidates<'a> {
         whole.logits.into_owned()
     }
 
+    #[inline]
     pub fn edit(&mut self, token: Token, edit: Edit) {
         self.edits.push((token, edit.tamed()));
     }
 
+    #[inline]
     pub fn ban(&mut self, token: Token) {
         self.edit(token, Edit::Ban);
     }
 
     /// Lowers a token's logit by `amount`, which may be huge but never amounts to a ban.
+    #[inline]
     pub fn penalise(&mut self, token: Token, amount: f32) {
         self.edit(token, Edit::Add(-amount.min(f32::MAX)));
     }

@@ -78,19 +78,23 @@ impl History {
         &self.prompt
     }
 
+    #[inline]
     pub fn vocabulary(&self) -> &Vocabulary {
         &self.vocabulary
     }
 
     #[expect(clippy::len_without_is_empty, reason = "a prompt has at least one token")]
+    #[inline]
     pub fn len(&self) -> usize {
         self.tokens.len()
     }
 
+    #[inline]
     pub fn prompt_len(&self) -> usize {
         self.prompt.tokens.len()
     }
 
+    #[inline]
     pub fn tokens(&self) -> &[Token] {
         &self.tokens
     }
@@ -134,6 +138,7 @@ impl History {
     }
 
     /// `scale` if `token` would start inside a word, or else 1.
+    #[inline]
     pub fn scale_if_mid_word(&self, token: Token, scale: f32) -> f32 {
         if scale != 1.0 && self.is_mid_word(token) { scale } else { 1.0 }
     }

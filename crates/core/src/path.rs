@@ -94,6 +94,7 @@ impl<'a> Path<'a> {
 impl Deref for Path<'_> {
     type Target = History;
 
+    #[inline]
     fn deref(&self) -> &History {
         self.history
     }

@@ -46,11 +46,17 @@ impl Seqrep {
     }
 
     fn scores(&self, path: &Path) -> HashMap<Token, usize> {
-        let mut scores = HashMap::default();
-        self.matcher.continuations(path, |token, len| {
-            let score = scores.entry(token).or_default();
-            *score = if self.flag_penalize_length_max_seen { len.max(*score) } else { *score + len };
+        let join = |a: usize, b: usize| if self.flag_penalize_length_max_seen { a.max(b) } else { a + b };
+        // On a loop, thousands of matches in a row have one continuation, and need only one lookup.
+        let mut runs: Vec<(Token, usize)> = Vec::new();
+        self.matcher.continuations(path, |token, len| match runs.last_mut() {
+            Some((last, score)) if *last == token => *score = join(*score, len),
+            _ => runs.push((token, len)),
         });
+        let mut scores = HashMap::default();
+        for (token, run) in runs {
+            scores.entry(token).and_modify(|score| *score = join(*score, run)).or_insert(run);
+        }
         scores
     }
 }
