@@ -84,11 +84,14 @@ class Contest:
         """Each side's time for a short run is taken from that for a long one, which removes warming up."""
         short, long = 8, 8 + self.arguments.new_tokens
         ours, theirs = [], []
+        # The driver keeps compiled kernels on disk, so the very first run is slower than any other.
+        self.ours(prompts, long)
         for _ in range(self.arguments.rounds):
             (start, ids), (end, _) = self.ours(prompts, short), self.ours(prompts, long)
             ours.append(end - start)
             self.theirs(ids, short)
             theirs.append(self.theirs(ids, long) - self.theirs(ids, short))
+        assert min(ours + theirs) > 0, "warming up varies by more than the work takes; raise --new-tokens"
         fast, slow = (prompts * (long - short) / statistics.median(times) for times in (ours, theirs))
         print(
             f"{prompts} prompts: ours {fast:.0f} tokens/s, transformers' {slow:.0f}, ratio {fast / slow:.2f} (goal 2)"
