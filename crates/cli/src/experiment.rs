@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanDuration;
-use unloop_core::{failure, require};
+use unloop_core::require;
 use unloop_lab::{
     Experiment, Host, Overrides, ReportOptions, RunOptions, ScoreOptions, Summary, TuneOptions,
 };
@@ -12,11 +12,6 @@ use unloop_lab::{
 use crate::Outcome;
 use crate::arguments::{Report, Run, Score, Tune};
 use crate::output::{printable, table, tell};
-
-const STARTER: [(&str, &str); 2] = [
-    ("experiments/starter.toml", include_str!("starter/starter.toml")),
-    ("datasets/starter.txt", include_str!("starter/starter.txt")),
-];
 
 fn report_folder(given: Option<PathBuf>, name: &str) -> PathBuf {
     given.unwrap_or_else(|| Path::new("reports").join(name))
@@ -46,15 +41,15 @@ pub fn run(out: &mut impl Write, host: &dyn Host, arguments: Run) -> Outcome {
         redo,
     };
     if arguments.dry_run {
-        let estimate = unloop_lab::estimate(host, &experiment, &options)?;
-        estimate.arms.iter().try_for_each(|arm| writeln!(out, "{}", printable(arm)))?;
-        let (arms, prompts) = (estimate.arms.len(), estimate.prompts);
+        let forecast = unloop_lab::forecast(host, &experiment, &options)?;
+        forecast.arms.iter().try_for_each(|arm| writeln!(out, "{}", printable(arm)))?;
+        let (arms, prompts) = (forecast.arms.len(), forecast.prompts);
         writeln!(
             out,
             "\n{arms} arms on {prompts} prompts: {} generations, {} still to make.",
-            estimate.generations, estimate.missing
+            forecast.generations, forecast.missing
         )?;
-        let time = HumanDuration(estimate.time);
+        let time = HumanDuration(forecast.time);
         return Ok(writeln!(
             out,
             "About {time}: less if arms share text or end early, more with rewinds or a judge."
@@ -130,23 +125,5 @@ pub fn tune(out: &mut impl Write, host: &dyn Host, arguments: Tune) -> Outcome {
         "\nThese settings are in {}, and every trial is in {}",
         options.write.display(),
         options.run.out.display()
-    )?)
-}
-
-pub fn init(out: &mut impl Write, folder: &Path) -> Outcome {
-    let files = STARTER.map(|(name, text)| (folder.join(name), text));
-    for (path, _) in &files {
-        require!(!path.exists(), "{} exists already; remove it, or give another folder", path.display());
-    }
-    for (path, text) in &files {
-        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| std::fs::write(path, text));
-        written.map_err(|error| failure!("{}: {error}", path.display()))?;
-    }
-    Ok(writeln!(
-        out,
-        "Wrote {} and {}. Next:\n\n    unloop run {0}",
-        files[0].0.display(),
-        files[1].0.display()
     )?)
 }

@@ -2,10 +2,11 @@ use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use unloop_core::{Finish, Job, Limits, Message, Model, Progress, Prompt, Result, Vocabulary, mistake};
+use unloop_core::{Finish, Job, Limits, Message, Model, Progress, Prompt, Result, Vocabulary};
+use unloop_core::{mistake, read_text};
 use unloop_lab::Record;
 use unloop_lab::dataset::Asked;
-use unloop_strategies::{Recipe, read_text};
+use unloop_strategies::Recipe;
 
 use crate::arguments::{Eos, Generate, Request};
 use crate::live::Live;

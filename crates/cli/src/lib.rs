@@ -6,6 +6,7 @@ mod experiment;
 mod explain;
 mod generate;
 mod host;
+mod init;
 mod live;
 mod output;
 mod strategies;
@@ -70,7 +71,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Report(arguments) => experiment::report(out, host, arguments),
         Command::Tune(arguments) => experiment::tune(out, host, arguments),
         Command::Bias(arguments) => bias::bias(out, arguments),
-        Command::Init { folder } => experiment::init(out, &folder),
+        Command::Init { folder } => init::init(out, &folder),
         Command::Strategies { name } => strategies::describe(out, name.as_deref()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -92,7 +92,7 @@ pub fn bias(model: &TableModel, job: &Job, samples: usize, enumeration_allowed: 
             _ => 0.0,
         };
         let ideal = if allowed_mass > 0.0 { unconditioned / allowed_mass } else { 0.0 };
-        let interval = sampled.then(|| wilson(probability, samples as f64));
+        let interval = sampled.then(|| crate::wilson_interval(probability, samples as f64, 1.96));
         outcomes.push(Outcome {
             text: text.text,
             tokens: text.tokens,
@@ -233,10 +233,4 @@ fn kl_interval(outcomes: &[Outcome], samples: usize) -> [f64; 2] {
     resampled.sort_by(f64::total_cmp);
     let estimate = divergence(outcomes, outcomes.iter().map(|outcome| outcome.probability).collect());
     [RESAMPLES - 1 - RESAMPLES / 40, RESAMPLES / 40].map(|rank| (2.0 * estimate - resampled[rank]).max(0.0))
-}
-
-fn wilson(share: f64, samples: f64) -> [f64; 2] {
-    let z_squared = 1.96 * 1.96 / samples;
-    let spread = (z_squared * share * (1.0 - share) + z_squared * z_squared / 4.0).sqrt();
-    [-spread, spread].map(|spread| ((share + z_squared / 2.0 + spread) / (1.0 + z_squared)).clamp(0.0, 1.0))
 }

@@ -31,6 +31,7 @@ pub(crate) trait Decoder: Send + Sync {
     fn step_narrowed(&mut self, logits: &Logits, _: Shortlist) {
         self.step(std::slice::from_ref(logits));
     }
+
     fn progress(&self) -> Progress<'_>;
     fn into_generation(self: Box<Self>) -> Generation;
 }

@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::occurrences::Occurrences;
@@ -166,5 +167,15 @@ impl History {
     /// Every earlier occurrence in `window` of the window's tail, newest first, at its full length.
     pub fn tail_matches(&self, window: Range<usize>) -> Vec<TailMatch> {
         self.occurrences.tail_matches(&self.tokens, window)
+    }
+
+    /// Each token that would extend such an occurrence of `min_len` or more, with the longest one's length.
+    pub fn extensions(&self, window: Range<usize>, min_len: usize) -> HashMap<Token, usize> {
+        let mut longest = HashMap::default();
+        for found in self.tail_matches(window).into_iter().filter(|found| found.len >= min_len) {
+            let len = longest.entry(self.tokens[found.end + 1]).or_default();
+            *len = found.len.max(*len);
+        }
+        longest
     }
 }

@@ -49,6 +49,13 @@ pub enum Draw {
     Beams { width: usize, length_penalty: f32 },
 }
 
+impl Draw {
+    /// How many texts are written at once.
+    pub(crate) fn width(self) -> usize {
+        if let Self::Beams { width, .. } = self { width } else { 1 }
+    }
+}
+
 /// The draw just made.
 pub struct Step<'a> {
     pub token: Token,

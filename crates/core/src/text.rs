@@ -1,6 +1,8 @@
 //! Bytes as text.
 
-use crate::{Result, require};
+use std::path::Path;
+
+use crate::{Result, mistake, require};
 
 /// `bytes` less an unfinished character at their end.
 pub fn complete_text(bytes: &[u8]) -> &[u8] {
@@ -10,10 +12,15 @@ pub fn complete_text(bytes: &[u8]) -> &[u8] {
     if unfinished { whole } else { bytes }
 }
 
-/// The text of a user's file: UTF-8, or whatever its byte-order mark says.
-pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    require!(!malformed && !text.contains('\0'), "this is not UTF-8 text; save it as UTF-8");
+/// A user's file of at most `limit` bytes: UTF-8, or whatever its byte-order mark says.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let name = path.display();
+    let unreadable = |error| mistake!("cannot read {name}: {error}");
+    let size = path.metadata().map_err(unreadable)?.len();
+    require!(size <= limit, "{name} has {} MB, over the limit of {} MB", size >> 20, limit >> 20);
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    require!(!malformed && !text.contains('\0'), "{name}: this is not UTF-8 text; save it as UTF-8");
     Ok(text.into_owned())
 }
 

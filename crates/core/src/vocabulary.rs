@@ -2,7 +2,7 @@ use bstr::ByteSlice;
 use serde_json::{Map, Value};
 
 use crate::words::Class;
-use crate::{Message, Result, mistake};
+use crate::{Error, Message, Result, mistake};
 
 pub type Token = u32;
 
@@ -18,8 +18,12 @@ pub trait Tokenizer: Send + Sync {
 
     /// A conversation in the model's chat format, up to where the next reply begins.
     fn render_chat(&self, _messages: &[Message], _arguments: &Map<String, Value>) -> Result<String> {
-        Err(mistake!("this model has no chat template; use an instruct model, or a plain prompt"))
+        Err(no_chat_template())
     }
+}
+
+pub fn no_chat_template() -> Error {
+    mistake!("this model has no chat template; use an instruct model, or a plain prompt")
 }
 
 /// What a token stands for.

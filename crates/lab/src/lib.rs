@@ -16,9 +16,14 @@ pub use experiment::{Eos, Experiment, Overrides};
 pub use host::Host;
 pub use record::Record;
 pub use report::{ReportOptions, Section, Summary, Table, report};
-pub use run::{Estimate, RunOptions, Shard, estimate, run};
+pub use run::{Forecast, RunOptions, Shard, forecast, run};
 pub use score::{ScoreOptions, score};
 pub use tune::{TuneOptions, Tuned, tune};
+
+/// A value as people write it: text without its quotation marks.
+fn plain(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
 
 /// A hash as it is written in files.
 fn hex(hash: u128) -> String {

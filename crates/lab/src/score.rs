@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use unloop_core::{Precision, Result};
+use unloop_core::{Precision, Result, read_text};
 use unloop_metrics::{Corpus, Metric, Setting, Text};
-use unloop_strategies::{phrase_list, read_text};
+use unloop_strategies::{Files, phrase_list};
 
 use crate::Host;
 use crate::dataset::read_rows;
@@ -33,7 +33,7 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
     let passages: Vec<Passage> =
         passages.collect::<Result<_>>().map_err(|error| error.within(file.display()))?;
     let phrases =
-        options.phrases.as_ref().map(|path| read_text(path, 64 << 20)).transpose()?.unwrap_or_default();
+        options.phrases.as_ref().map(|path| read_text(path, Files::LIMIT)).transpose()?.unwrap_or_default();
 
     let mut tokens = vec![Vec::new(); passages.len()];
     match &options.tokenizer {

@@ -191,9 +191,13 @@ fn results(analysis: &Analysis, target: Option<f64>) -> Result<IndexMap<String, 
 /// The experiment as it was, with each sweep replaced by its best point.
 fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Path) -> Result<()> {
     let mut file: Table = experiment.source.parse().map_err(|error| mistake!("{error}"))?;
+    // The common strategies stay apart, unless their settings now differ from arm to arm.
+    let mut common = experiment.families[0].strategies.iter().rev().take(experiment.common);
+    let is_common_fixed = common.all(|(written, _)| substitute(written, &Point::new()).is_ok());
     let arm = |(family, (tuned, point)): (&Family, &(Tuned, Point))| {
-        let strategies =
-            family.strategies.iter().map(|(written, _)| substitute(written, point)).collect::<Result<_>>()?;
+        let own = family.strategies.len() - if is_common_fixed { experiment.common } else { 0 };
+        let strategies = family.strategies[..own].iter().map(|(written, _)| substitute(written, point));
+        let strategies = strategies.collect::<Result<_>>()?;
         Ok(Value::Table(Table::from_iter([
             ("name".to_owned(), tuned.name.as_str().into()),
             ("strategies".to_owned(), Value::Array(strategies)),
@@ -203,7 +207,9 @@ fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Pat
         "arm".to_owned(),
         Value::Array(experiment.families.iter().zip(best).map(arm).collect::<Result<_>>()?),
     );
-    file.remove("common");
+    if !is_common_fixed {
+        file.insert("common".to_owned(), Value::Array(Vec::new()));
+    }
     let text = format!(
         "# Written by `unloop tune` from {:?}, on prompts that this experiment does not report.\n\n{file}",
         experiment.name

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
@@ -32,10 +34,17 @@ pub struct Metric {
     pub depends_on_length: bool,
     /// Whether it is the share of texts that pass some test.
     pub is_rate: bool,
+    /// The values that it can take. Its intervals stay within them.
+    pub range: RangeInclusive<f64>,
     pub measure: Measure,
 }
 
 impl Metric {
+    fn new(name: impl Into<String>, goal: Goal, measure: Measure) -> Self {
+        let range = f64::NEG_INFINITY..=f64::INFINITY;
+        Self { name: name.into(), goal, depends_on_length: true, is_rate: false, range, measure }
+    }
+
     /// The mean, over the texts that have a value.
     pub fn per_text(
         name: impl Into<String>,
@@ -45,13 +54,22 @@ impl Metric {
         Self::ratio(name, goal, move |text| Some([value(text).filter(|value| value.is_finite())?, 1.0]))
     }
 
+    /// The mean of a value from 0 to 1, over the texts that have one.
+    pub fn share(
+        name: impl Into<String>,
+        goal: Goal,
+        value: impl Fn(&Text) -> Option<f64> + Send + Sync + 'static,
+    ) -> Self {
+        Self::per_text(name, goal, value).within(0.0..=1.0)
+    }
+
     /// The share of texts that pass a test, among those that it applies to.
     pub fn rate(
         name: impl Into<String>,
         goal: Goal,
         test: impl Fn(&Text) -> Option<bool> + Send + Sync + 'static,
     ) -> Self {
-        Self { is_rate: true, ..Self::per_text(name, goal, move |text| test(text).map(f64::from)) }
+        Self { is_rate: true, ..Self::share(name, goal, move |text| test(text).map(f64::from)) }
     }
 
     /// One total over another.
@@ -80,7 +98,7 @@ impl Metric {
             parts: Box::new(move |text, out| out.copy_from_slice(&parts(text))),
             combine: Box::new(move |sums| combine(sums.try_into().ok()?)),
         };
-        Self { name: name.into(), goal, depends_on_length: true, is_rate: false, measure }
+        Self::new(name, goal, measure)
     }
 
     /// A function of several texts together.
@@ -89,13 +107,15 @@ impl Metric {
         goal: Goal,
         value: impl Fn(&Corpus, &[bool]) -> Option<f64> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            name: name.into(),
-            goal,
-            depends_on_length: true,
-            is_rate: false,
-            measure: Measure::Across(Box::new(value)),
-        }
+        Self::new(name, goal, Measure::Across(Box::new(value)))
+    }
+
+    pub fn within(self, range: RangeInclusive<f64>) -> Self {
+        Self { range, ..self }
+    }
+
+    pub fn never_negative(self) -> Self {
+        self.within(0.0..=f64::INFINITY)
     }
 
     /// Marks a metric that only has a meaning for a whole text, such as its cost.

@@ -34,7 +34,11 @@ pub fn check(metrics: fn(&Setting) -> Vec<Metric>) {
     for metric in metrics(&Setting { phrases: vec!["a".into()], ..Setting::default() }) {
         for texts in corpora {
             let value = with_corpus(texts, |corpus| metric.of(corpus));
-            assert!(value.is_none_or(f64::is_finite), "{} is {value:?} for {texts:?}", metric.name);
+            assert!(
+                value.is_none_or(|value| value.is_finite() && metric.range.contains(&value)),
+                "{} is {value:?} for {texts:?}",
+                metric.name
+            );
         }
     }
 }

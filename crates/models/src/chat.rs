@@ -4,11 +4,10 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, Value, json};
-use unloop_core::{Message, Result, mistake};
+use unloop_core::{Message, Result, mistake, no_chat_template, read_text};
 
-use crate::checkpoint::{Checkpoint, read_json, read_text};
+use crate::checkpoint::{Checkpoint, FILE_LIMIT, read_json};
 
-pub const NO_TEMPLATE: &str = "this model has no chat template; use an instruct model, or a plain prompt";
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 
 /// Templates that print today's date get 1 January 2025, so that a prompt is the same on any day.
@@ -43,11 +42,11 @@ impl ChatTemplate {
             .and_then(|all| all.iter().find(|one| one["name"] == "default"));
         let inline = named.map_or(&config["chat_template"], |default| &default["template"]).as_str();
         let source = match (checkpoint.local(TEMPLATE_FILE), inline) {
-            (Some(path), _) => read_text(&path)?,
+            (Some(path), _) => read_text(&path, FILE_LIMIT)?,
             (None, Some(inline)) => inline.to_owned(),
             (None, None) => match checkpoint.optional(TEMPLATE_FILE)? {
-                Some(path) => read_text(&path)?,
-                None => return Err(mistake!("{NO_TEMPLATE}")),
+                Some(path) => read_text(&path, FILE_LIMIT)?,
+                None => return Err(no_chat_template()),
             },
         };
         Self::new(&source, &config)

@@ -2,9 +2,12 @@ use std::path::{Path, PathBuf};
 
 use hf_hub::RepoTypeModel;
 use serde::de::DeserializeOwned;
-use unloop_core::{Result, decode_text, failure, mistake, require};
+use unloop_core::{Result, mistake, read_text, require};
 
 use crate::hub::Repository;
+
+/// For a model's files other than its weights.
+pub const FILE_LIMIT: u64 = 1 << 30;
 
 /// A model's files as transformers saves them, in a folder or on the Hub.
 pub enum Checkpoint {
@@ -64,11 +67,7 @@ impl Checkpoint {
     }
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
-    decode_text(&bytes).map_err(|error| error.within(path.display()))
-}
-
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?).map_err(|error| mistake!("{}: {error}", path.display()))
+    serde_json::from_str(&read_text(path, FILE_LIMIT)?)
+        .map_err(|error| mistake!("{}: {error}", path.display()))
 }

@@ -20,11 +20,11 @@ use std::sync::Arc;
 
 #[doc(hidden)]
 pub use unloop_core::AnyModel;
-use unloop_core::{Model, Precision, Result, TableModel, Vocabulary, decode_text, mistake};
+use unloop_core::{Model, Precision, Result, TableModel, Vocabulary, mistake, read_text};
 use unloop_kernels::Cpu;
 
 use crate::architectures::Config;
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, FILE_LIMIT};
 pub use crate::hub::fetch_dataset;
 pub use crate::memory::default_kv_memory;
 #[doc(hidden)]
@@ -146,8 +146,7 @@ pub fn load_table(path: &Path) -> Result<TableModel> {
             "weights alone cannot be loaded; give a folder with config.json and safetensors"
         ));
     }
-    let bytes = std::fs::read(path).map_err(|error| mistake!("cannot read {}: {error}", path.display()))?;
-    TableModel::from_json(&decode_text(&bytes)?)
+    TableModel::from_json(&read_text(path, FILE_LIMIT)?)
 }
 
 fn cpu(half: bool) -> Result<Cpu> {

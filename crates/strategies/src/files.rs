@@ -1,15 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use unloop_core::{Result, decode_text, mistake, require};
+use unloop_core::{Result, read_text};
 use xxhash_rust::xxh3::xxh3_128;
-
-/// Reads a user's text file of at most `limit` bytes.
-pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let unreadable = |error| mistake!("cannot read {}: {error}", path.display());
-    let size = path.metadata().map_err(unreadable)?.len();
-    require!(size <= limit, "{} has {} MB, over the limit of {} MB", path.display(), size >> 20, limit >> 20);
-    decode_text(&std::fs::read(path).map_err(unreadable)?).map_err(|error| error.within(path.display()))
-}
 
 /// The phrases of a list with one on each line. Lines that start with `# ` are comments.
 pub fn phrase_list(text: &str) -> impl Iterator<Item = &str> {
@@ -23,7 +15,7 @@ pub struct Files {
 }
 
 impl Files {
-    const LIMIT: u64 = 64 << 20;
+    pub const LIMIT: u64 = 64 << 20;
 
     pub(crate) fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), digests: Vec::new() }

@@ -9,7 +9,7 @@ mod spec;
 pub mod testing;
 
 pub use catalog::{Entry, Items, Settings};
-pub use files::{Files, phrase_list, read_text};
+pub use files::{Files, phrase_list};
 pub use keys::Key;
 pub use spec::{Recipe, Spec};
 

@@ -67,10 +67,14 @@ impl Spec {
         Self::new(entry, &entry.keys(), items).map_err(|error| error.within(name))
     }
 
-    fn new(entry: &'static Entry, keys: &[Key], items: Items) -> Result<Self> {
-        for (name, value) in &items {
+    fn new(entry: &'static Entry, keys: &[Key], mut items: Items) -> Result<Self> {
+        for (name, value) in &mut items {
             let kind = &find(keys, name)?.kind;
             require!(kind.accepts(value), "`{name}` takes {kind}, not {value}");
+            // `1` and `1.0` are one setting, so they must have one fingerprint.
+            if let Kind::Number { whole: false, .. } = kind {
+                *value = value.as_f64().into();
+            }
         }
         let defaults = keys.iter().map(|key| (key.name.clone(), key.default.clone()));
         Ok(Self { entry, values: defaults.chain((entry.expand)(items)).collect() })
@@ -191,6 +195,7 @@ mod tests {
     fn both_forms_give_the_same_settings() {
         let pairs = [
             ("top_p:.9", "{use='top_p', p=0.9}"),
+            ("top_p:1", "{use='top_p', p=1.0}"),
             (r"phrases:ban=a\: b,c\,\n\\n", r#"{use="phrases", ban=["a: b", "c,\n\\n"]}"#),
             ("bad_words:ids=1 2,3", "{use='bad_words', ids=[[1, 2], [3]]}"),
             ("seqrep:9:flag_rewind_mode:min_length=3", "{use='seqrep', min_length=3, flag_rewind_mode=true}"),

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use self::exchange::Exchange;
 use self::slot::Slot;
 use crate::decoder::decoder;
-use crate::{Cache, Draw, Error, Generation, Job, Model, Progress, Result, require};
+use crate::{Cache, Error, Generation, Job, Model, Progress, Result, require};
 
 /// How work is grouped into passes. None of this changes a text.
 #[derive(Clone, Copy, Debug)]
@@ -99,10 +99,9 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         job.limits.check()?;
         job.prompt.check_fits(capacity.context)?;
         let longest = job.prompt.tokens.len().saturating_add(job.limits.max_tokens).min(capacity.context);
-        let width = if let Draw::Beams { width, .. } = job.chain.draw() { width } else { 1 };
         // A rewind holds a page and its copy for a moment.
         let pages = longest.div_ceil(capacity.page_tokens).saturating_add(1);
-        let bytes = pages.saturating_mul(width).saturating_mul(capacity.page_bytes);
+        let bytes = pages.saturating_mul(job.chain.draw().width()).saturating_mul(capacity.page_bytes);
         require!(
             bytes <= self.batching.kv_memory,
             "one text of {longest} tokens needs {} MB of KV cache; raise --kv-memory or lower max_tokens",

@@ -100,7 +100,7 @@ fn check_detours(model: &ToyModel, build: impl Fn(&Vocabulary) -> Chain, prompt:
 
 fn check_ending(model: &mut ToyModel, job: Job) {
     let (seed, limits) = (job.seed, job.limits.clone());
-    let width = if let crate::Draw::Beams { width, .. } = job.chain.draw() { width } else { 1 };
+    let width = job.chain.draw().width();
     let mut streamed = Vec::new();
     let generation = generate(model, job, Batching::default(), |progress| {
         assert!(progress.text[..progress.settled].starts_with(&streamed), "seed {seed}: final text changed");

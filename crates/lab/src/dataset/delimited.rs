@@ -40,9 +40,9 @@ pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
         }
         let raw = text[start(&record)..].trim_start_matches('\n');
         line += text[std::mem::replace(&mut counted, text.len() - raw.len())..counted].matches('\n').count();
-        let quoted = quoted_cells(raw, &record).ok_or_else(|| {
-mistake!("line {line}: a cell's quotation marks do not pair up; quote the whole cell, and double the marks inside it")
-})?;
+        let remedy = "quote the whole cell, and double the marks inside it";
+        let quoted = quoted_cells(raw, &record)
+            .ok_or_else(|| mistake!("line {line}: a cell's quotation marks do not pair up; {remedy}"))?;
         // Under a header such as `id, prompt`, nobody can tell whether a space is part of the text.
         let is_spaced = |((name, cell), is_quoted): ((&str, &str), bool)| {
             name.starts_with(' ') && cell.starts_with(' ') && !is_quoted

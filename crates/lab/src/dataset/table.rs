@@ -5,8 +5,7 @@ use std::path::Path;
 
 use polars::prelude::{AnyValue, ParquetReader, SerReader};
 use serde_json::{Map, Value};
-use unloop_core::{Result, mistake, require};
-use unloop_strategies::read_text;
+use unloop_core::{Result, mistake, read_text, require};
 
 use super::delimited;
 
@@ -54,10 +53,7 @@ impl Row {
 
     /// A cell that names something, and so may be a number. Blank is absent.
     pub fn label(&self, column: &str) -> Option<String> {
-        let label = self
-            .get(column)
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()));
-        label.filter(|label| !label.is_empty())
+        self.get(column).map(|value| crate::plain(value).trim().to_owned()).filter(|label| !label.is_empty())
     }
 }
 

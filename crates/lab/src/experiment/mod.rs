@@ -1,5 +1,6 @@
 //! The experiment file, read and checked.
 
+mod source;
 mod sweep;
 
 use std::ops::Range;
@@ -8,14 +9,14 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
-use unloop_core::{Error, Limits, Precision, Result, mistake, require};
-use unloop_strategies::{Recipe, Spec, phrase_list, read_text};
+use unloop_core::{Error, Limits, Precision, Result, mistake, read_text, require};
+use unloop_strategies::{Recipe, Spec, phrase_list};
 
+use self::source::{FILE_LIMIT, Source};
 pub use self::sweep::{Axis, Point, Sweep, substitute};
 use crate::dataset::Prompts;
 use crate::manifest::ArmFacts;
 
-const FILE_LIMIT: u64 = 4 << 20;
 const MOST_ARMS: usize = 10_000;
 const MOST_TOKENS: usize = 10_000_000;
 /// The name of the row for the dataset's references.
@@ -123,17 +124,16 @@ pub struct Experiment {
     pub(crate) phrases: Vec<String>,
     pub(crate) prompts: Prompts,
     pub(crate) families: Vec<Family>,
+    /// How many strategies at the end of each family's are the common ones.
+    pub(crate) common: usize,
 }
 
 impl Experiment {
     pub fn read(path: &Path, overrides: &Overrides) -> Result<Self> {
-        let source = read_text(path, FILE_LIMIT)?;
-        let place = |span: Range<usize>| {
-            format!("{}:{}", path.display(), 1 + source[..span.start].matches('\n').count())
-        };
+        let source = Source::read(path)?;
+        let place = |span: Range<usize>| source.place(span);
         let at = |span: Range<usize>| move |error: Error| error.within(place(span));
-        let written: Written = toml::from_str(&source)
-            .map_err(|error| at(error.span().unwrap_or(0..0))(mistake!("{}", error.message())))?;
+        let written: Written = source.deserialize()?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         // A model or a dataset is looked for beside the file, and failing that its name stands as it is.
         let beside = |name: &str| {
@@ -195,7 +195,8 @@ impl Experiment {
             seeds: seeds.into_inner(),
             precision: written.precision,
             trace: written.trace,
-            source: source.clone(),
+            source: source.text().to_owned(),
+            common: written.common.len(),
             folder: folder.clone(),
             models,
             limits,

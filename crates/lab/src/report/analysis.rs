@@ -87,7 +87,11 @@ impl<'a> Findings<'a> {
         let cell = |column: &'a Column| {
             let scores = measurer.score(&column.samples, |_| usize::MAX);
             let totals = measurer.total(&scores, None);
-            let estimates = totals.iter().map(|total| total.estimate(1)).collect();
+            let estimates = totals
+                .iter()
+                .zip(metrics)
+                .map(|(total, metric)| total.estimate(1).within(&metric.range))
+                .collect();
             (Cell { column, scores, estimates, differences: Vec::new(), was_cut: false }, totals)
         };
         let human = panel.human.as_ref().map(|human| cell(human).0);

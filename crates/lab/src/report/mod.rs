@@ -3,10 +3,11 @@
 pub(crate) mod analysis;
 mod chart;
 mod documents;
+mod judged;
 mod measure;
+mod outside;
 mod plots;
 mod sample;
-mod scores;
 mod statistics;
 mod study;
 mod summary;
@@ -68,16 +69,22 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
         runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),
         "these runs have no prompt and seed in common"
     );
-    let taken: Vec<String> = Metric::all(&Setting::default())
-        .into_iter()
-        .map(|metric| metric.name)
-        .chain(["n", "group", "finish"].map(String::from))
-        .collect();
+    let taken = [metric_names()?, ["n", "group", "finish"].map(String::from).into()].concat();
     options.extra.iter().try_for_each(|file| study.join(file, &taken))?;
     match folders.pop().flatten().filter(|_| is_in_place) {
         Some(folder) => study.publish(&folder),
         None => study.publish(&Folder::lock(&options.out)?),
     }
+}
+
+/// Fails if someone's new metric has the name of another, as no table could hold both.
+pub(crate) fn metric_names() -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for Metric { name, .. } in Metric::all(&Setting::default()) {
+        require!(!names.contains(&name), "two metrics are called `{name}`; rename yours");
+        names.push(name);
+    }
+    Ok(names)
 }
 
 #[derive(Serialize)]

@@ -7,6 +7,7 @@ use unloop_metrics::repeated;
 use super::analysis::{Analysis, Cell, Findings};
 use super::chart::{Chart, Point, Series, Style};
 use super::statistics::Estimate;
+use crate::plain;
 
 const REPETITION: &str = "seq_rep_4";
 const STRETCHES: usize = 16;
@@ -128,17 +129,16 @@ impl Plotter<'_> {
         let index = self.analysis.metric(REPETITION)?;
         let cells: Vec<&Cell> =
             self.findings.arms.iter().filter(|cell| cell.column.facts.sweep.contains_key(key)).collect();
-        let text =
-            |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+
         let values = || cells.iter().map(|cell| &cell.column.facts.sweep[key]);
         let is_numeric = values().all(serde_json::Value::is_number);
-        let categories: IndexSet<String> = values().filter(|_| !is_numeric).map(text).collect();
+        let categories: IndexSet<String> = values().filter(|_| !is_numeric).map(plain).collect();
 
         let label = |cell: &Cell| {
             let facts = &cell.column.facts;
             let others = facts.sweep.iter().filter(|(other, _)| *other != key);
             others.fold(facts.family.clone(), |label, (other, value)| {
-                format!("{label} {other}={}", text(value))
+                format!("{label} {other}={}", plain(value))
             })
         };
         let mut curves: IndexMap<String, Series> = IndexMap::new();
@@ -146,7 +146,7 @@ impl Plotter<'_> {
             let kin = || cells.iter().filter(|other| other.column.facts.family == cell.column.facts.family);
             let is_linked = kin().map(|other| label(other)).collect::<IndexSet<_>>().len() == kin().count();
             let label = if is_linked { cell.column.facts.family.clone() } else { label(cell) };
-            let x = categories.get_index_of(&text(value)).map_or(value.as_f64(), |place| Some(place as f64));
+            let x = categories.get_index_of(&plain(value)).map_or(value.as_f64(), |place| Some(place as f64));
             let colour = Some(curves.len());
             curves
                 .entry(label.clone())

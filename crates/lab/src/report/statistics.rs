@@ -3,10 +3,13 @@
 //! Every arm is measured on the same resamples, so a difference is paired. The spread of the
 //! resampled values gives a standard error, and Student's t an interval.
 
+use std::ops::RangeInclusive;
+
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use statrs::distribution::{ContinuousCDF, StudentsT};
+use unloop_core::wilson_interval;
 
 const ALPHA: f64 = 0.05;
 
@@ -59,6 +62,13 @@ pub struct Estimate {
     pub interval: Option<[f64; 2]>,
 }
 
+impl Estimate {
+    pub fn within(self, range: &RangeInclusive<f64>) -> Self {
+        let clamp = |end: f64| end.clamp(*range.start(), *range.end());
+        Self { interval: self.interval.map(|ends| ends.map(clamp)), ..self }
+    }
+}
+
 impl Measured {
     pub fn minus(&self, other: &Self) -> Self {
         let resampled =
@@ -87,13 +97,9 @@ impl Measured {
             if !self.is_rate {
                 return [value - reach * error, value + reach * error];
             }
-            // Wilson's interval, which does not shrink to nothing at a rate of 0.
             let effective =
                 if error > 1e-12 { value * (1.0 - value) / (error * error) } else { self.groups as f64 };
-            let squared = reach * reach / effective;
-            let spread = (squared * value * (1.0 - value) + squared * squared / 4.0).sqrt();
-            [-spread, spread]
-                .map(|spread| ((value + squared / 2.0 + spread) / (1.0 + squared)).clamp(0.0, 1.0))
+            wilson_interval(value, effective, reach)
         });
         Estimate { value: self.value, interval }
     }

@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use unloop_core::{Finish, Result, mistake, require};
 
+use super::judged::attach_scores;
 use super::sample::Sample;
-use super::scores::attach_scores;
 use crate::experiment::HUMAN;
 use crate::folder::{Folder, GENERATIONS, REFERENCES, read_lines, read_manifest};
 use crate::manifest::{ArmFacts, Manifest};

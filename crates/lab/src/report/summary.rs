@@ -191,17 +191,16 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
         metrics.iter().copied().filter(move |&metric| cell.differences[metric].verdict == verdict)
     };
     let name = |metric: usize| analysis.metrics[metric].name.clone();
-    let headline =
-        match [Verdict::Better, Verdict::Worse, Verdict::Higher, Verdict::Lower, Verdict::NoDifference]
-            .map(|verdict| with(verdict).count())
-        {
-            [0, 0, 0, 0, 0] => "cannot be compared on so few prompts",
-            [0, 0, 0, 0, _] => "is no different",
-            [0, 0, ..] => "is neither better nor worse on repetition",
-            [_, 0, ..] => "is better on repetition",
-            [0, ..] => "is worse on repetition",
-            _ => "is better on some measures of repetition and worse on others",
-        };
+    let headline = match [Verdict::Better, Verdict::Worse].map(|verdict| with(verdict).count()) {
+        _ if with(Verdict::Unknown).count() == metrics.len() => "cannot be compared on so few prompts".into(),
+        _ if with(Verdict::Unknown).chain(with(Verdict::NoDifference)).count() == metrics.len() => {
+            "is no different".into()
+        }
+        [0, 0] => "is neither better nor worse".into(),
+        [better, 0] => format!("is better on {}", count(better, "measure")),
+        [0, worse] => format!("is worse on {}", count(worse, "measure")),
+        [better, worse] => format!("is better on {} and worse on {worse}", count(better, "measure")),
+    };
 
     let change = |metric: usize| {
         let (difference, format) = (&cell.differences[metric], Format::of(findings, metric));
@@ -224,9 +223,5 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
     let cut = cell
         .was_cut
         .then(|| "Lengths differ, so each pair of texts is compared at the shorter one's length.".to_owned());
-    ArmVerdict {
-        arm: cell.column.facts.name.clone(),
-        headline: headline.to_owned(),
-        details: sentences.chain(cut).collect(),
-    }
+    ArmVerdict { arm: cell.column.facts.name.clone(), headline, details: sentences.chain(cut).collect() }
 }

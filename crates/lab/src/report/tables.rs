@@ -131,12 +131,12 @@ fn swept(name: &str, values: &[Option<&Value>]) -> Column {
     ) -> Option<Vec<Option<T>>> {
         values.iter().map(|value| value.map_or(Some(None), |value| read(value).map(Some))).collect()
     }
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+
     None.or_else(|| all(values, Value::as_i64).map(|values| Column::new(name.into(), values)))
         .or_else(|| all(values, Value::as_f64).map(|values| Column::new(name.into(), values)))
         .or_else(|| all(values, Value::as_bool).map(|values| Column::new(name.into(), values)))
         .unwrap_or_else(|| {
-            Column::new(name.into(), values.iter().map(|value| value.map(text)).collect::<Vec<_>>())
+            Column::new(name.into(), values.iter().map(|value| value.map(crate::plain)).collect::<Vec<_>>())
         })
 }
 

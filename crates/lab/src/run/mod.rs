@@ -1,16 +1,18 @@
 //! Running an experiment: only what is missing, into a folder that survives any interruption.
 
+mod forecast;
 mod generate;
 mod plan;
 pub(crate) mod shards;
 mod store;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashSet;
-use unloop_core::{AnyModel, Batching, Cache, Job, Limits, Result, Scheduler, require, suggest};
+use unloop_core::{AnyModel, Batching, Job, Result, Scheduler, require, suggest};
 
+pub use self::forecast::{Forecast, forecast};
 use self::generate::Generator;
 use self::plan::Plan;
 pub use self::shards::Shard;
@@ -146,60 +148,4 @@ fn missing(plan: &Plan, store: &Store) -> Vec<usize> {
     let mut missing = vec![0; plan.models.len()];
     plan.tasks().filter(|&task| !store.has(plan.key(task))).for_each(|task| missing[task.model] += 1);
     missing
-}
-
-/// What a run would do.
-pub struct Estimate {
-    pub arms: Vec<String>,
-    pub prompts: usize,
-    pub generations: usize,
-    pub missing: usize,
-    /// With every text at full length, no rewinds, no work shared between arms, and no judge.
-    pub time: Duration,
-}
-
-/// Checks everything that a run would, and times a few passes of each model. Writes nothing.
-pub fn estimate(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Estimate> {
-    const PROBE_TOKENS: usize = 8;
-    const PROBE_TIME: Duration = Duration::from_secs(3);
-    let arms = experiment.arms()?;
-    options.check_redo(&arms)?;
-    let mut plan = Plan::new(host, experiment, arms, Selection::Reported, options.shard)?;
-    let mut first = Some(identify(host, &mut plan, options.batching)?);
-    let mut store = Store::scan(&options.folder())?;
-    store.forget(&options.redo_keys(&plan));
-    let missing = missing(&plan, &store);
-
-    let mut time = Duration::ZERO;
-    for (index, &missing) in missing.iter().enumerate() {
-        let mut model = first
-            .take()
-            .map_or_else(|| host.load(&plan.models[index].facts.name, experiment.precision), Ok)?;
-        let mut scheduler =
-            Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
-        // Decoding is what takes the time, so the probe's prompts are cut to a token.
-        for task in plan.starts(index).take(options.batching.batch.min(missing)) {
-            let job = plan.job(task, &plan.threads[task.thread].ask(0, &[]))?;
-            let prompt = unloop_core::Prompt::from_tokens(
-                &plan.models[index].vocabulary,
-                job.prompt.tokens[..1].to_vec(),
-            )?;
-            scheduler.submit((), Job::new(prompt, job.chain, Limits::new(PROBE_TOKENS)), Cache::default());
-        }
-        let started = Instant::now();
-        while !scheduler.is_idle() && started.elapsed() < PROBE_TIME {
-            scheduler.step();
-        }
-        let share = missing as f64 * plan.models.len() as f64 / plan.len().max(1) as f64;
-        let rows = missing as f64 * experiment.limits.max_tokens as f64
-            + share * plan.models[index].prompt_tokens as f64;
-        time += started.elapsed().mul_f64(rows / scheduler.rows().max(1) as f64);
-    }
-    Ok(Estimate {
-        arms: plan.arms.iter().map(|arm| arm.facts.name.clone()).collect(),
-        prompts: plan.threads.iter().map(|thread| thread.steps.len()).sum(),
-        generations: plan.len(),
-        missing: missing.iter().sum(),
-        time,
-    })
 }

@@ -73,6 +73,7 @@ impl<'a> Plan<'a> {
         shard: Option<Shard>,
     ) -> Result<Self> {
         crate::experiment::check_names(&arms)?;
+        crate::report::metric_names()?;
         let all =
             experiment.prompts.load(host, &experiment.models[0], experiment.limits.max_tokens, selection)?;
         let prompts_digest = digest(&all);

@@ -46,22 +46,30 @@ pub struct Store {
 impl Store {
     /// Indexes a folder's generations, and those in its archive that can be reused.
     pub fn scan(folder: &Path) -> Result<Self> {
-        let is_reusable = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SUPERSEDED))
+        let archived = |stem: &'static str| {
+            let is_named = move |path: &PathBuf| {
+                path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(stem))
+            };
+            files_in(&folder.join(ARCHIVE)).into_iter().filter(is_named)
         };
-        let files: Vec<_> = files_in(&folder.join(ARCHIVE))
-            .into_iter()
-            .filter(is_reusable)
-            .chain([folder.join(GENERATIONS)])
-            .collect();
+        // An older copy of a generation that was redone is no better than the one that it replaced.
+        let mut redone = HashSet::default();
+        for path in archived(REDONE) {
+            read_lines(&path, |_, _, head: Option<Head>| {
+                redone.extend(head.and_then(|head| head.key()));
+                Ok(())
+            })?;
+        }
+        let files: Vec<_> = archived(SUPERSEDED).chain([folder.join(GENERATIONS)]).collect();
         let mut index: HashMap<u128, Location> = HashMap::default();
         for (file, path) in (0..).zip(&files) {
             read_lines(path, |offset, _, head: Option<Head>| {
                 let Some((key, head)) = head.and_then(|head| Some((head.key()?, head))) else {
                     return Ok(());
                 };
-                let failed = head.finish == Finish::Error;
-                if !failed || index.get(&key).is_none_or(|known| known.failed) {
+                let (failed, is_stale) =
+                    (head.finish == Finish::Error, !path.ends_with(GENERATIONS) && redone.contains(&key));
+                if !is_stale && (!failed || index.get(&key).is_none_or(|known| known.failed)) {
                     index.insert(key, Location { file, offset, failed });
                 }
                 Ok(())

@@ -16,7 +16,7 @@ fn metrics(setting: &Setting) -> Vec<Metric> {
             words.filter(|&(start, word)| text.is_edited(start, word) && !known.contains(&hash_word(word)));
         text.cost.map(|_| [1000.0 * broken.count() as f64, text.words().len() as f64])
     };
-    vec![Metric::ratio("broken_words", Goal::Lower, parts)]
+    vec![Metric::ratio("broken_words", Goal::Lower, parts).never_negative()]
 }
 
 register_metric!(metrics);

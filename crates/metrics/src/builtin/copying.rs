@@ -17,13 +17,13 @@ fn copied(text: &Text, sources: &[&str]) -> Option<f64> {
 
 fn metrics(setting: &Setting) -> Vec<Metric> {
     let of_field = |name: String| {
-        Metric::per_text(format!("prompt_copy_{name}"), Goal::Neither, move |text| {
+        Metric::share(format!("prompt_copy_{name}"), Goal::Neither, move |text| {
             copied(text, &[text.fields.iter().find(|field| field.0 == name)?.1])
         })
     };
     let mut metrics = vec![
-        Metric::per_text("prompt_copy", Goal::Neither, |text| copied(text, &[text.prompt])),
-        Metric::per_text("turn_rep", Goal::Lower, |text| copied(text, &text.earlier)),
+        Metric::share("prompt_copy", Goal::Neither, |text| copied(text, &[text.prompt])),
+        Metric::share("turn_rep", Goal::Lower, |text| copied(text, &text.earlier)),
     ];
     metrics.extend(setting.fields.iter().cloned().map(of_field));
     metrics

@@ -22,7 +22,12 @@ fn metrics(_: &Setting) -> Vec<Metric> {
         Metric::per_text("rewinds", Goal::Neither, |text| Some(text.cost?.rewinds as f64)),
         Metric::per_text("let_through", Goal::Neither, |text| Some(text.cost?.let_through as f64)),
     ];
-    costs.into_iter().chain(FINISHES.map(finish)).map(Metric::of_whole_text).collect()
+    costs
+        .map(Metric::never_negative)
+        .into_iter()
+        .chain(FINISHES.map(finish))
+        .map(Metric::of_whole_text)
+        .collect()
 }
 
 register_metric!(metrics);

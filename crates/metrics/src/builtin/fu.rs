@@ -20,7 +20,7 @@ fn rep_r(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("rep_w", Goal::Lower, rep_w), Metric::per_text("rep_r", Goal::Lower, rep_r)]
+    vec![Metric::share("rep_w", Goal::Lower, rep_w), Metric::share("rep_r", Goal::Lower, rep_r)]
 }
 
 register_metric!(metrics);

@@ -12,7 +12,7 @@ fn metrics(_: &Setting) -> Vec<Metric> {
         Metric::per_text("judge_nll", Goal::Neither, move |text| {
             (!text.judged.is_empty()).then(|| mean(text.judged))
         }),
-        Metric::per_text("judge_shock", Goal::Neither, |text| {
+        Metric::share("judge_shock", Goal::Neither, |text| {
             share(text.judged.iter().map(|&nll| nll > -SHOCK.ln()))
         }),
     ]

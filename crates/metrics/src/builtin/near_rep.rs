@@ -20,7 +20,7 @@ fn near_rep(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("near_rep", Goal::Lower, near_rep)]
+    vec![Metric::share("near_rep", Goal::Lower, near_rep)]
 }
 
 register_metric!(metrics);

@@ -27,7 +27,7 @@ fn paragraph_rep(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("paragraph_rep", Goal::Lower, paragraph_rep)]
+    vec![Metric::share("paragraph_rep", Goal::Lower, paragraph_rep)]
 }
 
 register_metric!(metrics);

@@ -19,7 +19,7 @@ fn metrics(setting: &Setting) -> Vec<Metric> {
             .map(|(&len, phrases)| ngrams(text.words(), len).filter(|run| phrases.contains(run)).count());
         (!by_len.is_empty()).then(|| [1000.0 * uses.sum::<usize>() as f64, text.words().len() as f64])
     };
-    vec![Metric::ratio("phrase_rate", Goal::Lower, parts)]
+    vec![Metric::ratio("phrase_rate", Goal::Lower, parts).never_negative()]
 }
 
 register_metric!(metrics);

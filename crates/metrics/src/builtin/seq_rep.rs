@@ -5,7 +5,7 @@ use crate::prelude::*;
 fn metrics(_: &Setting) -> Vec<Metric> {
     (1..=4)
         .map(|n| {
-            Metric::per_text(format!("seq_rep_{n}"), Goal::Lower, move |text| share(repeated(text.tokens, n)))
+            Metric::share(format!("seq_rep_{n}"), Goal::Lower, move |text| share(repeated(text.tokens, n)))
         })
         .collect()
 }

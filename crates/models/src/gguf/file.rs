@@ -10,7 +10,7 @@ use llama_cpp_2::token::LlamaToken;
 use serde_json::{Map, Value, json};
 use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake};
 
-use crate::chat::{ChatTemplate, NO_TEMPLATE};
+use crate::chat::ChatTemplate;
 
 pub static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
     let mut backend = LlamaBackend::init().expect("it is started only here");
@@ -81,8 +81,10 @@ impl GgufTokenizer {
     }
 
     fn read_template(&self) -> Result<ChatTemplate> {
-        let source =
-            self.model.meta_val_str("tokenizer.chat_template").map_err(|_| mistake!("{NO_TEMPLATE}"))?;
+        let source = self
+            .model
+            .meta_val_str("tokenizer.chat_template")
+            .map_err(|_| unloop_core::no_chat_template())?;
         let vocab = self.model.vocab();
         let text = |token: LlamaToken| {
             (token.0 >= 0).then(|| vocab.text(token)).flatten().map(|text| text.to_string_lossy())

@@ -1,5 +1,4 @@
 use bstr::ByteSlice;
-use foldhash::HashMap;
 
 use crate::prelude::*;
 
@@ -45,16 +44,14 @@ impl Strategy for Dry {
     type State = ();
 
     fn adjust(&self, _: &(), path: &Path, next: &mut Candidates) {
-        let repeats = path.tail_matches(path.window_start(self.last_n)..path.len());
-        let cap = self.since_breaker(path, repeats.iter().map(|found| found.len).max().unwrap_or(0));
-        let mut longest: HashMap<Token, usize> = HashMap::default();
-        for found in repeats.iter().filter(|found| found.len.min(cap) >= self.allowed_length) {
-            let len = longest.entry(path.tokens()[found.end + 1]).or_default();
-            *len = found.len.min(cap).max(*len);
+        let longest = path.extensions(path.window_start(self.last_n)..path.len(), self.allowed_length);
+        let cap = self.since_breaker(path, longest.values().copied().max().unwrap_or(0));
+        if cap < self.allowed_length {
+            return;
         }
         for (token, len) in longest {
             if !self.breakers.iter().any(|breaker| path.vocabulary().bytes(token).contains_str(breaker)) {
-                let growth = self.base.powf((len - self.allowed_length) as f32).min(f32::MAX);
+                let growth = self.base.powf((len.min(cap) - self.allowed_length) as f32).min(f32::MAX);
                 next.penalise(
                     token,
                     path.scale_if_mid_word(token, self.mid_word_scale) * self.multiplier * growth,

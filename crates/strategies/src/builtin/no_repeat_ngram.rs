@@ -22,11 +22,7 @@ impl Strategy for NoRepeatNgram {
         match self.size {
             0 => {}
             1 => path.counts(0..path.len()).into_iter().for_each(|(token, _)| next.ban(token)),
-            size => {
-                let repeats =
-                    path.tail_matches(0..path.len()).into_iter().filter(|found| found.len >= size - 1);
-                repeats.for_each(|found| next.ban(path.tokens()[found.end + 1]));
-            }
+            size => path.extensions(0..path.len(), size - 1).into_keys().for_each(|token| next.ban(token)),
         }
     }
 }

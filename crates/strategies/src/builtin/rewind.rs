@@ -2,17 +2,15 @@ mod repeats;
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
-
 use crate::prelude::*;
 
 /// The nudges, in nats: for a word used lately, and for each token of the repeat that a token would extend.
-const USED: f32 = 1.0;
+const USED: f32 = 1.3;
 const EXTENDING: f32 = 0.7;
-/// However long the repeat, a model that is sure of its next token still gets it.
-const MOST_EXTENDING: f32 = 1.5;
+/// With this cap the two stay under the default `margin`, so a model that is sure of a token still gets it.
+const MOST_EXTENDING: f32 = 1.2;
 /// Punctuation has to recur, so it gets this share of a nudge.
-const PUNCTUATION: f32 = 0.3;
+const PUNCTUATION: f32 = 0.6;
 const LATELY: i64 = 256;
 /// What each discarded token adds to the price of a cut, in nats.
 const HASTE: f32 = 0.2;
@@ -23,14 +21,14 @@ const LONGEST_CUT: usize = 64;
 ///
 /// It nudges close choices away from what the output has used. When a repeat forms all the same, in
 /// any case or spacing, it goes back to the word where the model was least sure. Text that the model
-/// was sure of throughout stays, unless it loops. So do labels at the start of a line, a copy that the
-/// prompt began, and anything under 24 tokens that is quoted from the prompt.
+/// was sure of throughout stays, unless it loops. So do labels at the start of a line and a copy that
+/// the prompt began. Under 24 tokens, so do a quotation from the prompt and whatever the prompt says twice.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Rewind {
     /// The shortest repeat that is taken back, in tokens.
     #[schemars(range(min = 2))]
     min_length: usize,
-    /// A repeat stays if each of its words led the next best by more than this many nats.
+    /// A repeat stays if the model put each of its words more than this many nats above the next best.
     #[schemars(range(min = 0))]
     margin: f32,
     /// Multiplies the nudges. At 0 it only rewinds.
@@ -51,7 +49,7 @@ impl Default for Rewind {
 }
 
 impl Strategy for Rewind {
-    /// By how much each of the newest tokens led, newest first.
+    /// By how much the model favoured each of the newest tokens, newest first.
     type State = VecDeque<f32>;
 
     fn role(&self) -> Role<'_> {
@@ -60,11 +58,7 @@ impl Strategy for Rewind {
 
     fn adjust(&self, _: &Self::State, path: &Path, next: &mut Candidates) {
         let lately = path.window_start(LATELY).max(path.prompt_len())..path.len();
-        let mut extended: HashMap<Token, usize> = HashMap::default();
-        for found in path.tail_matches(lately.clone()) {
-            let len = extended.entry(path.tokens()[found.end + 1]).or_default();
-            *len = found.len.max(*len);
-        }
+        let extended = path.extensions(lately.clone(), 1);
         let vocabulary = path.vocabulary();
         for (token, _) in path.counts(lately) {
             if !vocabulary.is_special(token) && !path.is_mid_word(token) {
@@ -77,7 +71,7 @@ impl Strategy for Rewind {
 
     fn accept(&self, leads: &mut Self::State, path: &Path, step: &Step) -> Option<Match> {
         leads.truncate(LONGEST_CUT - 1);
-        leads.push_front(step.chain.lead(step.token));
+        leads.push_front(step.model.lead(step.token));
 
         let repeat = repeats::find(path, &self.scope, self.min_length)?;
         let whole = Match::unwanted(repeat.start..path.len())

@@ -36,10 +36,19 @@ pub fn find(path: &Path, scope: &Scope, min_length: usize) -> Option<Repeat> {
     };
     let matches = path.tail_matches(0..len);
     let is_loop = matches.iter().any(is_loop);
+    if !is_loop && *scope == Scope::All && follows_pattern(path, &matches, min_length) {
+        return None;
+    }
     let exact = matches.iter().filter_map(counted).max().map(|longest| len - longest);
     let exact = exact.filter(|&start| is_loop || (start..len).any(|at| is_prose(path, at)));
     let loose = (strict.end == len).then(|| loose_start(path, min_length)).flatten();
     Some(Repeat { start: exact.into_iter().chain(loose).min()?, is_loop })
+}
+
+/// Whether the prompt itself repeats the newest tokens, as a table or a refrain does.
+fn follows_pattern(path: &Path, matches: &[TailMatch], min_length: usize) -> bool {
+    let in_prompt = matches.iter().filter(|found| found.end < path.prompt_len() && found.len >= min_length);
+    in_prompt.count() >= 2 && matches.iter().all(|found| found.len < LONGEST_QUOTATION)
 }
 
 /// Whether a word starts here that does not open its line, as a speaker's label does.

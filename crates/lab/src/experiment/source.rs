@@ -1,0 +1,73 @@
+//! The text of an experiment file and of those that it extends, and the way from a value back to its line.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
+use unloop_core::{Error, Result, mistake, read_text, require};
+
+pub const FILE_LIMIT: u64 = 4 << 20;
+const MOST_FILES: usize = 8;
+const EXTENDS: &str = "extends";
+
+/// Each text is indented by the length of the one before, so that a span belongs to one file alone.
+pub struct Source(Vec<(PathBuf, String)>);
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut source = Self(vec![(path.to_owned(), read_text(path, FILE_LIMIT)?)]);
+        loop {
+            let (_, last) = source.0.last().expect("there is a first file");
+            let table = source.parse(last)?;
+            let Some(name) = table.get_ref().get(EXTENDS) else { break };
+            let base = source.base(name.get_ref().as_str());
+            let (path, text) = base.map_err(|error| error.within(source.place(name.span())))?;
+            source.0.push((path, " ".repeat(last.len() + 1) + &text));
+        }
+        Ok(source)
+    }
+
+    /// A file in another folder would leave it unclear where its paths start from.
+    fn base(&self, name: Option<&str>) -> Result<(PathBuf, String)> {
+        let name = name.filter(|name| Path::new(name).file_name() == Some(name.as_ref()));
+        let name = name.ok_or_else(|| mistake!("`extends` takes the name of a file in the same folder"))?;
+        let path = self.0[0].0.with_file_name(name);
+        require!(self.0.iter().all(|(seen, _)| *seen != path), "{name} would extend itself");
+        require!(self.0.len() < MOST_FILES, "at most {MOST_FILES} files can extend one another");
+        read_text(&path, FILE_LIMIT).map(|text| (path, text))
+    }
+
+    /// The experiment's own file.
+    pub fn text(&self) -> &str {
+        &self.0[0].1
+    }
+
+    /// As `file:line`.
+    pub fn place(&self, span: Range<usize>) -> String {
+        let (path, text) = self.0.iter().find(|(_, text)| span.start <= text.len()).unwrap_or(&self.0[0]);
+        let before = text.bytes().take(span.start);
+        format!("{}:{}", path.display(), 1 + before.filter(|&byte| byte == b'\n').count())
+    }
+
+    fn blame(&self, error: toml::de::Error) -> Error {
+        mistake!("{}: {}", self.place(error.span().unwrap_or(0..0)), error.message())
+    }
+
+    fn parse<'a>(&self, text: &'a str) -> Result<Spanned<DeTable<'a>>> {
+        DeTable::parse(text).map_err(|error| self.blame(error))
+    }
+
+    /// Each top-level key comes whole from the first file that has it.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut merged = DeTable::new();
+        for (_, text) in &self.0 {
+            for (key, value) in self.parse(text)?.into_inner() {
+                merged.entry(key).or_insert(value);
+            }
+        }
+        merged.remove(EXTENDS);
+        T::deserialize(Deserializer::from(Spanned::new(0..0, merged))).map_err(|error| self.blame(error))
+    }
+}
