@@ -13,6 +13,10 @@ default:
 run name *options:
     @{{ unloop }} run "experiments/$1.toml" "${@:2}"
 
+# Run the experiments behind docs/findings.md, or only those named
+study *names:
+    @scripts/study "$@"
+
 # Score and report run folders again, or compare several
 report +arguments:
     @{{ unloop }} report "$@"
@@ -49,16 +53,22 @@ test-gguf:
 test-slurm:
     scripts/slurm-node tests/slurm
 
-# Write docs/strategies.md again from the strategies' declarations
+# Install the committed tree from its packages and from git, and try both
+test-install:
+    tests/install
+
+# Write the manual's generated parts again: the list of strategies, and the tables of figures
 docs:
+    scripts/figures.py
     UPDATE_DOCS=1 just test-outside page_of_strategies
 
-# Check formatting and lints
+# Check formatting, lints and the manual's figures
 lint:
     cargo fmt --check
     cargo clippy --release --all-targets --all-features -- --deny warnings
     ruff check .
     ruff format --check .
+    scripts/figures.py --check
 
 # Time the engine beside a llama.cpp server
 bench *options:

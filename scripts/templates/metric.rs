@@ -8,7 +8,7 @@ fn measure(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("my_idea", Goal::Lower, measure)]
+    vec![Metric::share("my_idea", Goal::Lower, measure)]
 }
 
 register_metric!(metrics);

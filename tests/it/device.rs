@@ -65,7 +65,7 @@ impl DeviceRows for Row {
     }
 }
 
-pub fn ranked(row: &[f32]) -> Vec<(Token, f32)> {
+fn ranked(row: &[f32]) -> Vec<(Token, f32)> {
     let mut ranked: Vec<_> = (0..).zip(row.iter().copied()).collect();
     ranked.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap());
     ranked

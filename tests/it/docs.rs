@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use unloop::lab::{Experiment, Overrides};
 use unloop::strategies::Entry;
 
 use crate::support::{Desk, ROOT};
@@ -47,7 +48,7 @@ fn the_manual_s_experiments_and_chains_are_valid_and_its_links_lead_somewhere() 
         let blocks = text.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next());
         for block in blocks.filter(|block| block.contains("[[arm]]") && block.contains("model =")) {
             desk.write("a.toml", block);
-            let read = unloop::lab::Experiment::read(&desk.path("a.toml"), &Default::default());
+            let read = Experiment::read(&desk.path("a.toml"), &Default::default());
             assert_eq!(read.err(), None, "{}", page.display());
             checked += 1;
         }
@@ -67,4 +68,17 @@ fn the_manual_s_experiments_and_chains_are_valid_and_its_links_lead_somewhere() 
         }
     }
     assert!(checked > 2);
+}
+
+#[test]
+fn every_experiment_file_can_be_read() {
+    // The fiction experiments name no corpus of their own.
+    let overrides = Overrides { prompts: Some("given.jsonl".into()), ..Overrides::default() };
+    let folders = ["experiments", "experiments/study"].map(|folder| Path::new(ROOT).join(folder));
+    let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap().flatten());
+    let files: Vec<_> = files.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    assert!(files.len() > 20);
+    for file in files {
+        assert_eq!(Experiment::read(&file, &overrides).err(), None);
+    }
 }

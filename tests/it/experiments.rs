@@ -114,3 +114,28 @@ fn a_prompt_that_occurs_twice_is_sampled_twice() {
     assert_ne!(records[1]["text"], records[3]["text"]);
     assert_eq!(records[4]["prompt_tokens"], json!([0]));
 }
+
+#[test]
+fn a_file_takes_the_keys_that_it_lacks_from_the_one_it_extends() {
+    let desk = Desk::new();
+    desk.write("a.toml", &format!("judge = 'absent'{EXPERIMENT}"))
+        .write("b.toml", "extends = 'a.toml'\njudge = false\nseeds = [7]")
+        .write("c.toml", "extends = 'b.toml'\n[prompts]\nfile = 'one.txt'")
+        .write("one.txt", "Once")
+        .run("run c.toml --out run");
+    let records = desk.records("run");
+    assert!(records.len() == 3 && records.iter().all(|record| record["seed"] == 7));
+
+    let cases = [
+        ("a.toml", "min_length=2", "min_lenght=2", "a.toml:16: seqrep"),
+        ("a.toml", "= 48", "= 4 8", "a.toml:3: "),
+        ("b.toml", "seeds", "sedes", "b.toml:3: unknown field"),
+        ("b.toml", "a.toml", "c.toml", "b.toml:1: c.toml would extend itself"),
+        ("b.toml", "a.toml", "../a.toml", "b.toml:1: `extends` takes the name of a file in the same folder"),
+        ("b.toml", "a.toml", "z.toml", "b.toml:1: cannot read z.toml"),
+    ];
+    for (file, good, bad, message) in cases {
+        desk.edit(file, good, bad).refuses("run c.toml", message);
+        desk.edit(file, bad, good);
+    }
+}

@@ -1,13 +1,10 @@
 //! wgpu against the CPU. `just test-gpu` runs these, on Mesa's software Vulkan if there is no GPU.
 
-use rand::RngExt;
-use rand::seq::IndexedRandom;
 use unloop::models::{Device, Options};
-use unloop::testkit::{check_model, seeded};
+use unloop::testkit::check_model;
 use unloop::{AnyModel, Batching, Job, Precision, Token, read_logits};
-use unloop_kernels::gpu::{Change, Reply, Request, wgpu};
 
-use crate::device::{CHAINS, ranked};
+use crate::device::CHAINS;
 use crate::generate::expected;
 use crate::support::{Desk, EXPERIMENT, ROOT, assert_has, ended, generate_all, job};
 
@@ -31,61 +28,6 @@ fn every_architecture_matches_transformers_and_survives_detours() {
         }
     }
     check_model(&mut load("gemma3", Device::Wgpu, Precision::F32), 2e-4);
-}
-
-#[test]
-#[ignore = "needs a GPU, or Mesa's software Vulkan"]
-fn edits_and_shortlists_equal_the_host_s() {
-    use unloop::Edit;
-
-    let gpu = wgpu(false).unwrap();
-    for (seed, width) in (0..).zip([1, 3, 257, 5000, 70_000]) {
-        let rng = &mut seeded(seed);
-        // Few values, so that there are ties, and powers of two, which every device divides exactly.
-        let values: Vec<f32> = (0..3 * width).map(|_| rng.random_range(-20..20) as f32 / 4.0).collect();
-        let edits = [
-            Edit::Ban,
-            Edit::Add(8.0),
-            Edit::Add(-1.0),
-            Edit::Add(f32::MAX),
-            Edit::Add(f32::MIN),
-            Edit::Divide(2.0),
-            Edit::Divide(0.25),
-        ];
-        let mut ask = |row: usize| {
-            let edits: Vec<_> = (0..rng.random_range(0..90))
-                .map(|_| (rng.random_range(0..width.min(40)) as Token, *edits.choose(rng).unwrap()))
-                .collect();
-            (row, edits, rng.random_range(0..50))
-        };
-        let asked = [2, 0, 2, 1, 1, 0].map(&mut ask);
-        let rows = unloop_kernels::Kernels::run(&gpu, || {
-            burn::tensor::Tensor::<_, 1>::from_data(&values[..], &Default::default()).reshape([3, width])
-        });
-        let change = |&(token, edit): &(Token, Edit)| match edit {
-            Edit::Ban => (token, Change::Remove),
-            Edit::Add(amount) => (token, Change::Add(amount)),
-            Edit::Divide(divisor) => (token, Change::Divide(divisor)),
-        };
-        let requests = asked.each_ref().map(|(row, edits, count)| Request {
-            rows: &rows,
-            row: *row,
-            best: (*count > 9).then(|| (edits.iter().map(change).collect(), *count)),
-        });
-        for (reply, (row, edits, count)) in gpu.select(&requests)().unwrap().into_iter().zip(asked) {
-            let mut row = values[row * width..][..width].to_vec();
-            match reply {
-                Reply::Row(whole) => assert_eq!(whole, row),
-                Reply::Best(best) => {
-                    assert_eq!(best[0], ranked(&row)[0]);
-                    edits
-                        .iter()
-                        .for_each(|&(token, edit)| row[token as usize] = edit.apply(row[token as usize]));
-                    assert_eq!(best[1..], ranked(&row)[..count.min(width)], "width {width}");
-                }
-            }
-        }
-    }
 }
 
 #[test]

@@ -147,6 +147,16 @@ fn only_what_changed_is_made_again_and_nothing_is_destroyed() {
 }
 
 #[test]
+fn a_generation_that_was_redone_never_comes_back_from_the_archive() {
+    let (desk, _) = unbroken(EXPERIMENT);
+    assert_makes(desk.edit("a.toml", "min_length=2", "min_length=3"), "", 16);
+    assert_makes(desk.edit("a.toml", "min_length=3", "min_length=2"), "--redo plain", 16);
+    assert_makes(&desk, "--redo rewind", 16);
+    // As if that run had been killed before it wrote anything.
+    assert_makes(desk.write("whole/generations.jsonl", ""), "", 48);
+}
+
+#[test]
 fn two_runs_cannot_write_one_folder() {
     let (desk, _) = unbroken(EXPERIMENT);
     let lock = std::fs::File::open(desk.path("whole/.lock")).unwrap();

@@ -36,6 +36,31 @@ fn a_repeat_is_cut_where_the_model_was_least_sure_and_stays_if_it_was_sure_throu
 }
 
 #[test]
+fn a_short_repeat_that_the_model_is_sure_of_outlasts_the_nudges_and_a_long_one_does_not() {
+    // Twenty words in a ring, each 3.5 nats above the way out.
+    let pieces: Vec<_> = (0..20).map(|word| format!(" {word}")).chain([" z".into()]).collect();
+    let row = |last: usize| {
+        (0..21).map(move |id| (id == (last + 1) % 20).then_some(3.5).or((id == 20).then_some(0.0)))
+    };
+    let logits: serde_json::Map<_, _> = (0..20).map(|last| (last.to_string(), row(last).collect())).collect();
+    let table = serde_json::json!({"pieces": pieces, "eos": [20], "logits": logits});
+    let mut model = TableModel::from_json(&table.to_string()).unwrap();
+    let rewinds = [31, 32].map(|len| {
+        let job = job(&model, " 0", "rewind:scope=output + greedy", len);
+        generate(&mut model, job).rewinds.len()
+    });
+    assert_eq!(rewinds, [0, 1]);
+}
+#[test]
+fn what_the_prompt_says_twice_can_go_on_repeating() {
+    let rows = |count: usize| {
+        (0..count).map(|row| format!(" r{row}| went| to| the| old| mill|.")).collect::<Vec<_>>().join("|")
+    };
+    let rewinds = |given: usize, scope| recite(&rows(given + 2), 7 * given, scope).rewinds.len();
+    assert_eq!([rewinds(2, "all"), rewinds(1, "all"), rewinds(2, "output")], [0, 1, 1]);
+}
+
+#[test]
 fn a_loop_through_case_and_spacing_is_stopped() {
     let text = " we| must| never| surrender| today|.| WE|  MUST| Never|,| SUR|RENDER|  Today| and| on";
     assert_eq!(recite(text, 0, "all").text, " we must never surrender today. WE  MUST Never, SURRENDERX");

@@ -41,3 +41,18 @@ fn each_arm_gets_the_same_budget_on_other_prompts_and_the_result_runs() {
     assert!(reported.iter().all(|one| tried.iter().any(|other| other["arm"] == one["arm"])));
     desk.refuses("tune a.toml --target 0.05", "exists already");
 }
+
+#[test]
+fn the_common_strategies_stay_common_unless_they_are_swept() {
+    let chains = |experiment: &str| {
+        let desk = Desk::new();
+        desk.write("a.toml", experiment).run("tune a.toml --budget 2 --limit 2 --target 0.05");
+        desk.write("b.toml", "extends = 'a-tuned.toml'\ncommon = ['top_k:3']").run("run b.toml --out run");
+        let manifest: serde_json::Value = desk.read("run/manifest.json").parse().unwrap();
+        let chain = manifest["settings"]["arms"][0]["strategies"].as_array().unwrap().clone();
+        chain.iter().map(|strategy| strategy["use"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(chains(EXPERIMENT), ["top_k"]);
+    let head = EXPERIMENT.split("[[arm]]").next().unwrap().replace("greedy", "min_p:${p}");
+    assert_eq!(chains(&format!("{head}[[arm]]\nname = 'a'\nsweep.p = [0.1, 0.2]")), ["min_p", "top_k"]);
+}

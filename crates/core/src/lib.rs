@@ -1,4 +1,4 @@
-//! The part of unloop that knows no particular model, strategy or file.
+//! The part of unloop that knows no particular model, strategy or file format.
 //!
 //! A [`Scheduler`] batches [`Job`]s through a [`Model`]. Each job has a controller, which shapes the
 //! model's logits with a [`Chain`] of [`Strategy`]s, draws a token, and rewinds when one of them

@@ -102,7 +102,7 @@ struct Scratch {
 }
 
 thread_local! {
-static SCRATCH: RefCell<Scratch> = RefCell::default();
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
 /// Evaluates `$body` with this thread's scratch, and the pool's SIMD and format.

@@ -59,15 +59,20 @@ impl Source {
         DeTable::parse(text).map_err(|error| self.blame(error))
     }
 
-    /// Each top-level key comes whole from the first file that has it.
+    /// Each top-level key comes whole from the first file that has it. `false` drops one that is inherited.
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut merged = DeTable::new();
+        let (mut merged, mut dropped) = (DeTable::new(), Vec::new());
         for (_, text) in &self.0 {
             for (key, value) in self.parse(text)?.into_inner() {
-                merged.entry(key).or_insert(value);
+                match merged.get(&key).map(|own| own.get_ref().as_bool()) {
+                    None => drop(merged.insert(key, value)),
+                    Some(Some(false)) => dropped.push(key),
+                    Some(_) => {}
+                }
             }
         }
         merged.remove(EXTENDS);
+        dropped.iter().for_each(|key| drop(merged.remove(key)));
         T::deserialize(Deserializer::from(Spanned::new(0..0, merged))).map_err(|error| self.blame(error))
     }
 }

@@ -71,3 +71,9 @@ fn a_few_groups_that_agree_exactly_prove_nothing() {
     };
     assert_eq!([2, 5, 6].map(|groups| agreeing(groups).differs_from_zero(1)), [false, false, true].map(Some));
 }
+
+#[test]
+fn an_interval_stays_within_its_metric_s_range() {
+    let estimate = Estimate { value: Some(0.1), interval: Some([-0.2, 0.4]) };
+    assert_eq!(estimate.within(&(0.0..=1.0)).interval, Some([0.0, 0.4]));
+}

@@ -22,9 +22,10 @@ pub static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
 
 pub fn open(path: &Path, with_weights: bool) -> Result<Arc<LlamaModel>> {
     let parameters = LlamaModelParams::default().with_vocab_only(!with_weights).with_n_gpu_layers(0);
+    let remedy = "set UNLOOP_LLAMA_LOG=1 to see which";
     LlamaModel::load_from_file(&BACKEND, path, &parameters).map(Arc::new).map_err(|_| {
-mistake!("llama.cpp cannot load it: it is truncated, or of an unknown architecture; set UNLOOP_LLAMA_LOG=1 to see which")
-})
+        mistake!("llama.cpp cannot load it: it is truncated, or of an unknown architecture; {remedy}")
+    })
 }
 
 /// The file, or all those of a model that is split as `NAME-00001-of-00003.gguf`.

@@ -60,6 +60,8 @@ self_cell::self_cell!(
 pub struct Sequences {
     context: Context,
     cells: usize,
+    /// The model's sliding window, if that is all that it forgets by.
+    window: Option<usize>,
     all: Vec<Sequence>,
 }
 
@@ -100,7 +102,8 @@ impl Sequences {
             .with_n_threads_batch(threads);
         let context = Context::try_new(model.clone(), |model| model.new_context(&BACKEND, parameters))
             .map_err(failed)?;
-        Ok(Self { context, cells, all: vec![Sequence::default(); count] })
+        let window = file::number(model, "attention.sliding_window").filter(|_| !model.is_hybrid());
+        Ok(Self { context, cells, window, all: vec![Sequence::default(); count] })
     }
 
     pub fn living_tokens(&self) -> usize {
@@ -188,10 +191,9 @@ impl Sequences {
             return Ok(());
         }
         sequence.checkpoints.retain(|checkpoint| checkpoint.0 <= len);
-        let kept = self.context.with_dependent_mut(|model, context| {
-            let window = file::number(model, "attention.sliding_window").filter(|_| !model.is_hybrid());
+        let kept = self.context.with_dependent_mut(|_, context| {
             let is_intact = context.kv_cache_seq_pos_min(id) as usize
-                <= window.map_or(0, |window| len.saturating_sub(window));
+                <= self.window.map_or(0, |window| len.saturating_sub(window));
             if is_intact && context.kv_cache_seq_rm(id, Some(len as u32), None).is_ok() {
                 return Ok(len);
             }

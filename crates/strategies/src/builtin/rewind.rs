@@ -12,6 +12,8 @@ const MOST_EXTENDING: f32 = 1.2;
 /// Punctuation has to recur, so it gets this share of a nudge.
 const PUNCTUATION: f32 = 0.6;
 const LATELY: i64 = 256;
+/// Copying makes a model sure of itself, so beyond this many tokens a repeat's margin grows with its length.
+const SHORT_REPEAT: f32 = 10.0;
 /// What each discarded token adds to the price of a cut, in nats.
 const HASTE: f32 = 0.2;
 /// How far back a cut is looked for.
@@ -29,6 +31,7 @@ struct Rewind {
     #[schemars(range(min = 2))]
     min_length: usize,
     /// A repeat stays if the model put each of its words more than this many nats above the next best.
+    /// Beyond 10 tokens, that grows in proportion to its length.
     #[schemars(range(min = 0))]
     margin: f32,
     /// Multiplies the nudges. At 0 it only rewinds.
@@ -77,10 +80,11 @@ impl Strategy for Rewind {
         let whole = Match::unwanted(repeat.start..path.len())
             .with_min_len(self.min_length.min(path.len() - repeat.start));
         let span = self.rewinding.disallowed(path, whole)?.span;
+        let margin = self.margin * (span.len() as f32 / SHORT_REPEAT).max(1.0);
         let places = span.rev().zip(leads.iter()).filter(|&(at, _)| path.is_boundary(at));
         let price = |&(at, lead): &(usize, &f32)| lead + HASTE * (path.len() - at) as f32;
         let cut = match places
-            .filter(|&(_, &lead)| repeat.is_loop || lead <= self.margin)
+            .filter(|&(_, &lead)| repeat.is_loop || lead <= margin)
             .min_by(|a, b| price(a).total_cmp(&price(b)))
         {
             Some((at, _)) => at,
