@@ -2,9 +2,10 @@
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use unloop::strategies::Spec;
 use unloop::strategies::testing::check;
 use unloop::testkit::{Bench, ToyModel, seeded};
-use unloop::{Batching, Error, Finish, Message, Model, Prompt, TableModel};
+use unloop::{Batching, Error, Finish, Job, Limits, Message, Model, Prompt, Recipe, TableModel};
 
 use crate::support::{ROOT, generate, job, reciter};
 
@@ -84,6 +85,19 @@ fn labels_and_a_template_set_off_no_paragraph_rewind() {
     };
     assert_eq!(matches("assistant user "), 0);
     assert_eq!(matches("Three four "), 1);
+}
+
+#[test]
+fn a_field_that_begins_mid_paragraph_is_a_paragraph_to_its_scope() {
+    let pieces: Vec<_> = "Before|:| one| two| three|.\n\n| one| two| three|!".split('|').collect();
+    let (mut model, prompt) = (reciter(&pieces), format!(">{}", pieces[..6].concat()));
+    let vocabulary = model.vocabulary();
+    let specs = ["paragraph:min_words=3:scope=last", "greedy"].map(|spec| Spec::parse(spec).unwrap());
+    let chain = Recipe::new(specs.into(), "".as_ref(), &["last"]).unwrap().build(vocabulary).unwrap();
+    let prompt = Prompt::from_text(vocabulary, &prompt)
+        .unwrap()
+        .with_fields(vocabulary, &[("last", "one two three.")]);
+    assert_eq!(generate(&mut model, Job::new(prompt, chain, Limits::new(9))).text, "X");
 }
 
 #[test]
@@ -203,7 +217,7 @@ fn arms_write_the_same_text_until_an_intervention_matters() {
     for seed in 0..20 {
         let mut model = ToyModel::new(seed);
         let [plain, idle] = ["", "placebo:0 + xtc:0.5:threshold=1 + top_k:20"].map(|chain| {
-            let job = unloop::Job { seed, ..job(&model, "The", chain, 50) };
+            let job = Job { seed, ..job(&model, "The", chain, 50) };
             generate(&mut model, job).text
         });
         assert_eq!(plain, idle);

@@ -1,5 +1,6 @@
 //! The recommended strategy, and the faults that it must not have.
 
+use unloop::testkit::Bench;
 use unloop::{Generation, Job, Limits, Message, Model, Prompt, TableModel};
 
 use crate::support::{ROOT, generate, job, reciter};
@@ -82,6 +83,11 @@ fn the_prompt_can_be_quoted_and_a_copy_that_it_began_can_be_finished() {
         [rewinds(20, 0, "all"), rewinds(30, 2, "all"), rewinds(30, 0, "output"), rewinds(30, 0, "all")],
         [0, 0, 0, 1]
     );
+    assert_eq!(
+        recite(&format!(" A|:|{0}|.| So|:|{0}", words(30)), 35, "all").rewinds.len(),
+        1,
+        "a colon begins no copy"
+    );
 }
 
 #[test]
@@ -92,11 +98,28 @@ fn a_long_chat_still_ends_its_turn_and_its_template_sets_off_no_rewind() {
         (0..21).map(|turn| Message::new(["user", "assistant"][turn % 2], "Yes it is.")).collect();
     let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
     let job = Job::new(prompt, job(&model, "", "rewind", 0).chain, Limits::new(9));
-    let (mut bench, logits) =
-        (unloop::testkit::Bench::new(vocabulary, job.chain, (*job.prompt).clone()), [0.0; 400]);
+    let (mut bench, logits) = (Bench::new(vocabulary, job.chain, (*job.prompt).clone()), [0.0; 400]);
     for token in vocabulary.tokenizer().encode("Yes it is.<turn>").unwrap() {
         let mut next = bench.adjust(&logits);
         assert!(vocabulary.end_tokens().iter().all(|&end| next.distribution().logit(end) == 0.0));
         assert_eq!(bench.accept(token, &logits, &mut next), []);
+    }
+}
+
+#[test]
+fn the_assistant_may_quote_the_user_but_not_itself() {
+    let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let (vocabulary, logits) = (model.vocabulary(), [0.0; 400]);
+    let matches = |speaker: &str, reply: &str| {
+        let said = "Well, the ferry had not run.";
+        let chat = [Message::new(speaker, said), Message::new("user", "Go on.")];
+        let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
+        let mut bench = Bench::new(vocabulary, job(&model, "", "rewind", 0).chain, prompt);
+        let tokens = vocabulary.tokenizer().encode(reply).unwrap();
+        tokens.into_iter().flat_map(|token| bench.accept(token, &logits, &mut bench.adjust(&logits))).count()
+    };
+    // The second goes on from the same template text as the message that it copies.
+    for reply in ["Yes, the ferry had not run.", "Well, the ferry had not run."] {
+        assert!(matches("user", reply) == 0 && matches("assistant", reply) > 0, "{reply}");
     }
 }

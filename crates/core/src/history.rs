@@ -128,6 +128,11 @@ impl History {
         self.prompt.is_template(position)
     }
 
+    /// Whether the token at `position` is in one of the assistant's earlier messages.
+    pub fn is_earlier_reply(&self, position: usize) -> bool {
+        self.prompt.is_reply(position)
+    }
+
     /// Whether the token at `position` starts at a word boundary.
     pub fn is_boundary(&self, position: usize) -> bool {
         is_boundary(self.gaps[position].before, self.vocabulary.first_class(self.tokens[position]))

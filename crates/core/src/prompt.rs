@@ -25,6 +25,8 @@ pub struct Prompt {
     pub tokens: Vec<Token>,
     /// In a chat, the positions that hold messages. The rest came from the chat template.
     messages: Option<Vec<Range<usize>>>,
+    /// Those of the messages that the assistant wrote.
+    replies: Vec<Range<usize>>,
     fields: Vec<(String, Range<usize>)>,
 }
 
@@ -55,7 +57,9 @@ impl Prompt {
         let tokens = tokenizer.encode(&tokenizer.render_chat(messages, arguments)?)?;
         let prompt = Self::from_tokens(vocabulary, tokens)?;
         let spans = prompt.locate(vocabulary, messages.iter().map(|message| message.content.as_str()));
-        Ok(Self { messages: Some(spans), ..prompt })
+        let replies = messages.iter().zip(&spans).filter(|(message, _)| message.role == "assistant");
+        let replies = replies.map(|(_, span)| span.clone()).filter(|span| !span.is_empty()).collect();
+        Ok(Self { messages: Some(spans), replies, ..prompt })
     }
 
     /// Names parts of the prompt, as `(name, text)` in order of appearance, for a strategy's `scope`.
@@ -76,6 +80,11 @@ impl Prompt {
     pub(crate) fn is_template(&self, position: usize) -> bool {
         let outside = |spans: &Vec<Range<usize>>| !spans.iter().any(|span| span.contains(&position));
         position < self.tokens.len() && self.messages.as_ref().is_some_and(outside)
+    }
+
+    pub(crate) fn is_reply(&self, position: usize) -> bool {
+        let next = self.replies.partition_point(|span| span.end <= position);
+        self.replies.get(next).is_some_and(|span| span.contains(&position))
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<Range<usize>> {

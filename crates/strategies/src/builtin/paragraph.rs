@@ -82,9 +82,14 @@ impl Paragraph {
     /// Reads the new text. Returns the start of a paragraph that has now proved to be a repeat.
     fn read(&self, reader: &mut Reader, path: &Path) -> Option<usize> {
         let (text, from) = (complete_text(path.text()), reader.offset);
+        let field_start = matches!(self.scope, Scope::Field(_)).then(|| path.scope(&self.scope).start);
         let mut repeat = None;
         for (start, end, character) in text[from..].char_indices() {
             let position = path.position(from + start);
+            // A field may begin in the middle of the template's own paragraph.
+            if field_start == Some(position) && reader.start.is_some_and(|start| start < position) {
+                self.end_paragraph(reader, path);
+            }
             let is_markup =
                 path.is_template(position) || path.vocabulary().is_special(path.tokens()[position]);
             let class = if is_markup { Class::Separator } else { Class::of(character) };

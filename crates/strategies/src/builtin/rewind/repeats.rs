@@ -31,7 +31,10 @@ pub fn find(path: &Path, scope: &Scope, min_length: usize) -> Option<Repeat> {
         _ if is_loop(found) => Some(found.len),
         true => Some(found.len.min(found.end + 1 - strict.start)).filter(|&len| len >= min_length),
         false => {
-            Some(found.len).filter(|len| *scope == Scope::All && (LONGEST_QUOTATION..=output).contains(len))
+            // A chat's names and topics carry over, but the assistant has little cause to quote itself.
+            let shortest = if path.is_earlier_reply(found.end) { 2 * min_length } else { LONGEST_QUOTATION };
+            let is_counted = *scope == Scope::All && found.len.min(output) >= shortest;
+            (is_counted && !prompt_began(path, len - found.len)).then_some(found.len.min(output))
         }
     };
     let matches = path.tail_matches(0..len);
@@ -45,9 +48,16 @@ pub fn find(path: &Path, scope: &Scope, min_length: usize) -> Option<Repeat> {
     Some(Repeat { start: exact.into_iter().chain(loose).min()?, is_loop })
 }
 
+/// Whether a copy from `start` on holds a word of the prompt. Punctuation and a chat's template ask for no copy.
+fn prompt_began(path: &Path, start: usize) -> bool {
+    (start..path.prompt_len())
+        .any(|at| !path.is_template(at) && !path.vocabulary().is_separator(path.tokens()[at]))
+}
+
 /// Whether the prompt itself repeats the newest tokens, as a table or a refrain does.
 fn follows_pattern(path: &Path, matches: &[TailMatch], min_length: usize) -> bool {
-    let in_prompt = matches.iter().filter(|found| found.end < path.prompt_len() && found.len >= min_length);
+    let is_given = |position: usize| position < path.prompt_len() && !path.is_earlier_reply(position);
+    let in_prompt = matches.iter().filter(|found| found.len >= min_length && is_given(found.end));
     in_prompt.count() >= 2 && matches.iter().all(|found| found.len < LONGEST_QUOTATION)
 }
 
