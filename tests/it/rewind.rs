@@ -74,6 +74,12 @@ fn labels_set_off_no_rewind() {
 }
 
 #[test]
+fn a_long_run_of_punctuation_is_a_repeat() {
+    let rewinds = |run: &str| recite(&format!(" a|{run}| b|{run}| c"), 0, "all").rewinds.len();
+    assert_eq!([" =|.|,|;|!|?| -", " =|.|,|;|!|?| -| +"].map(rewinds), [0, 1]);
+}
+
+#[test]
 fn the_prompt_can_be_quoted_and_a_copy_that_it_began_can_be_finished() {
     let words = |count: usize| (0..count).map(|word| format!(" w{word}")).collect::<Vec<_>>().join("|");
     let rewinds = |count, begun, scope| {

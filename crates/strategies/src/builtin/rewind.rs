@@ -23,9 +23,9 @@ const LONGEST_CUT: usize = 64;
 ///
 /// It nudges close choices away from what the output has used. When a repeat forms all the same, in
 /// any case or spacing, it goes back to the word where the model was least sure. Text that the model
-/// was sure of throughout stays, unless it loops. So do labels at the start of a line and a copy that
-/// the prompt began. Under 24 tokens, so do a quotation from the prompt and whatever the prompt says twice.
-/// In a chat, the assistant's earlier messages are held to twice `min_length`.
+/// was sure of throughout stays, unless it loops. So do labels at the start of a line, a copy that the
+/// prompt began, whatever the prompt says twice, and a quotation from it of under 24 tokens. In a chat,
+/// the assistant's earlier messages are held to twice `min_length`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Rewind {
     /// The shortest repeat that is taken back, in tokens.

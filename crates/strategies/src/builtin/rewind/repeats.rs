@@ -43,22 +43,31 @@ pub fn find(path: &Path, scope: &Scope, min_length: usize) -> Option<Repeat> {
         return None;
     }
     let exact = matches.iter().filter_map(counted).max().map(|longest| len - longest);
-    let exact = exact.filter(|&start| is_loop || (start..len).any(|at| is_prose(path, at)));
+    // Labels and punctuation have to recur, but a long run of punctuation is a loop that wobbles.
+    let is_wobble =
+        |start: usize| len - start >= SHORTEST_LOOP && (start..len).all(|at| is_separator(path, at));
+    let exact =
+        exact.filter(|&start| is_loop || is_wobble(start) || (start..len).any(|at| is_prose(path, at)));
     let loose = (strict.end == len).then(|| loose_start(path, min_length)).flatten();
     Some(Repeat { start: exact.into_iter().chain(loose).min()?, is_loop })
 }
 
+fn is_separator(path: &Path, position: usize) -> bool {
+    path.vocabulary().is_separator(path.tokens()[position])
+}
+
 /// Whether a copy from `start` on holds a word of the prompt. Punctuation and a chat's template ask for no copy.
 fn prompt_began(path: &Path, start: usize) -> bool {
-    (start..path.prompt_len())
-        .any(|at| !path.is_template(at) && !path.vocabulary().is_separator(path.tokens()[at]))
+    (start..path.prompt_len()).any(|at| !path.is_template(at) && !is_separator(path, at))
 }
 
 /// Whether the prompt itself repeats the newest tokens, as a table or a refrain does.
 fn follows_pattern(path: &Path, matches: &[TailMatch], min_length: usize) -> bool {
     let is_given = |position: usize| position < path.prompt_len() && !path.is_earlier_reply(position);
-    let in_prompt = matches.iter().filter(|found| found.len >= min_length && is_given(found.end));
-    in_prompt.count() >= 2 && matches.iter().all(|found| found.len < LONGEST_QUOTATION)
+    // A stock phrase in it does not excuse a long copy.
+    let is_long = matches.iter().any(|found| found.len >= LONGEST_QUOTATION);
+    let needed = if is_long { LONGEST_QUOTATION } else { min_length };
+    matches.iter().filter(|found| found.len >= needed && is_given(found.end)).count() >= 2
 }
 
 /// Whether a word starts here that does not open its line, as a speaker's label does.
@@ -67,7 +76,7 @@ fn is_prose(path: &Path, position: usize) -> bool {
         let before = path.text()[..path.offset(position)].iter().rfind(|byte| !matches!(byte, b' ' | b'\t'));
         before.is_none_or(|&byte| byte == b'\n') || path.text_of(position..position + 1).starts_with(b"\n")
     };
-    path.is_boundary(position) && !path.vocabulary().is_separator(path.tokens()[position]) && !opens_line()
+    path.is_boundary(position) && !is_separator(path, position) && !opens_line()
 }
 
 /// The start of a repeat of the output's letters alone, which is how a model gets round an exact matcher.
