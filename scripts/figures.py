@@ -34,8 +34,10 @@ Row = dict[str, str]
 def arms(run: str) -> dict[str, Row]:
     with (ROOT / "reports" / run / "summary.csv").open() as file:
         rows = list(csv.DictReader(file))
-    families = [re.sub(r" \w+=\S+", "", row["arm"]) for row in rows]
-    return {family if families.count(family) == 1 else row["arm"]: row for family, row in zip(families, rows)}
+    rows_by_family: dict[str, list[Row]] = {}
+    for row in rows:
+        rows_by_family.setdefault(re.sub(r" \w+=\S+", "", row["arm"]), []).append(row)
+    return {family if len(kin) == 1 else row["arm"]: row for family, kin in rows_by_family.items() for row in kin}
 
 
 def figure(row: Row | None, metric: str, interval: bool) -> str:
