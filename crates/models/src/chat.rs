@@ -4,9 +4,9 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, Value, json};
-use unloop_core::{Message, Result, mistake, no_chat_template, read_text};
+use unloop_core::{Message, Result, mistake, no_chat_template};
 
-use crate::checkpoint::{Checkpoint, FILE_LIMIT, read_json};
+use crate::checkpoint::{Checkpoint, read_file, read_json};
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 
@@ -42,10 +42,10 @@ impl ChatTemplate {
             .and_then(|all| all.iter().find(|one| one["name"] == "default"));
         let inline = named.map_or(&config["chat_template"], |default| &default["template"]).as_str();
         let source = match (checkpoint.local(TEMPLATE_FILE), inline) {
-            (Some(path), _) => read_text(&path, FILE_LIMIT)?,
+            (Some(path), _) => read_file(&path)?,
             (None, Some(inline)) => inline.to_owned(),
             (None, None) => match checkpoint.optional(TEMPLATE_FILE)? {
-                Some(path) => read_text(&path, FILE_LIMIT)?,
+                Some(path) => read_file(&path)?,
                 None => return Err(no_chat_template()),
             },
         };

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use hf_hub::RepoTypeModel;
 use serde::de::DeserializeOwned;
-use unloop_core::{Result, mistake, read_text, require};
+use unloop_core::{Result, failure, mistake, read_text, require};
 
 use crate::hub::Repository;
 
@@ -67,7 +67,17 @@ impl Checkpoint {
     }
 }
 
+/// One that cannot be opened is the disk's failure. As a mistake, a judge would take it for having no template.
+pub fn read_file(path: &Path) -> Result<String> {
+    std::fs::File::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
+    read_text(path, FILE_LIMIT)
+}
+
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path, FILE_LIMIT)?)
-        .map_err(|error| mistake!("{}: {error}", path.display()))
+    serde_json::from_str(&read_file(path)?).map_err(|error| mistake!("{}: {error}", path.display()))
+}
+
+#[test]
+fn a_file_that_cannot_be_opened_is_not_the_user_s_mistake() {
+    assert!(matches!(read_file(Path::new("absent")), Err(unloop_core::Error::Failure(_))));
 }
