@@ -1,7 +1,7 @@
 //! The recommended strategy, and the faults that it must not have.
 
 use unloop::testkit::Bench;
-use unloop::{Generation, Job, Limits, Message, Model, Prompt, TableModel};
+use unloop::{Generation, Message, Model, Prompt, TableModel};
 
 use crate::support::{ROOT, generate, job, reciter};
 
@@ -52,6 +52,7 @@ fn a_short_repeat_that_the_model_is_sure_of_outlasts_the_nudges_and_a_long_one_d
     });
     assert_eq!(rewinds, [0, 1]);
 }
+
 #[test]
 fn what_the_prompt_says_twice_can_go_on_repeating() {
     let rows = |count: usize| {
@@ -103,8 +104,8 @@ fn a_long_chat_still_ends_its_turn_and_its_template_sets_off_no_rewind() {
     let chat: Vec<_> =
         (0..21).map(|turn| Message::new(["user", "assistant"][turn % 2], "Yes it is.")).collect();
     let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
-    let job = Job::new(prompt, job(&model, "", "rewind", 0).chain, Limits::new(9));
-    let (mut bench, logits) = (Bench::new(vocabulary, job.chain, (*job.prompt).clone()), [0.0; 400]);
+    let (mut bench, logits) =
+        (Bench::new(vocabulary, job(&model, "", "rewind", 0).chain, prompt), [0.0; 400]);
     for token in vocabulary.tokenizer().encode("Yes it is.<turn>").unwrap() {
         let mut next = bench.adjust(&logits);
         assert!(vocabulary.end_tokens().iter().all(|&end| next.distribution().logit(end) == 0.0));

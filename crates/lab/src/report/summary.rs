@@ -191,15 +191,14 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
         metrics.iter().copied().filter(move |&metric| cell.differences[metric].verdict == verdict)
     };
     let name = |metric: usize| analysis.metrics[metric].name.clone();
-    let headline = match [Verdict::Better, Verdict::Worse].map(|verdict| with(verdict).count()) {
-        _ if with(Verdict::Unknown).count() == metrics.len() => "cannot be compared on so few prompts".into(),
-        _ if with(Verdict::Unknown).chain(with(Verdict::NoDifference)).count() == metrics.len() => {
-            "is no different".into()
-        }
-        [0, 0] => "is neither better nor worse".into(),
-        [better, 0] => format!("is better on {}", count(better, "measure")),
-        [0, worse] => format!("is worse on {}", count(worse, "measure")),
-        [better, worse] => format!("is better on {} and worse on {worse}", count(better, "measure")),
+    let verdicts = [Verdict::Better, Verdict::Worse, Verdict::Higher, Verdict::Lower, Verdict::NoDifference];
+    let headline = match verdicts.map(|verdict| with(verdict).count()) {
+        [0, 0, 0, 0, 0] => "cannot be compared on so few prompts".into(),
+        [0, 0, 0, 0, _] => "is no different".into(),
+        [0, 0, ..] => "is neither better nor worse".into(),
+        [better, 0, ..] => format!("is better on {}", count(better, "measure")),
+        [0, worse, ..] => format!("is worse on {}", count(worse, "measure")),
+        [better, worse, ..] => format!("is better on {} and worse on {worse}", count(better, "measure")),
     };
 
     let change = |metric: usize| {
