@@ -23,5 +23,6 @@ pub use unloop_metrics::register_metric;
 pub use unloop_models::register_model;
 pub use unloop_strategies::{Recipe, register};
 pub use {
-    unloop_lab as lab, unloop_metrics as metrics, unloop_models as models, unloop_strategies as strategies,
+    unloop_lab as lab, unloop_loops as loops, unloop_metrics as metrics, unloop_models as models,
+    unloop_strategies as strategies,
 };

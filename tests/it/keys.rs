@@ -33,7 +33,9 @@ const CASES: &[(&str, &str)] = &[
          flag_tolerance_cap_initial",
     ),
     ("seqrep:3:flag_rewind_mode", "flag_rewind_skip_ws_punct"),
-    ("rewind", "min_length=2 margin=0 nudge=0"),
+    ("greedy + rewind", "min_length=2 margin=0 nudge=0 eager patience=0.02 lookahead=0"),
+    ("greedy + loops", "rule=vllm threshold=5"),
+    ("greedy + loops:vllm", "min_pattern_size=20 max_pattern_size=4 min_count=2"),
     ("tail_free", "z=0.3"),
     ("temperature", "t=0.2 mid_word=0"),
     ("top_k", "k=1"),
@@ -43,8 +45,9 @@ const CASES: &[(&str, &str)] = &[
     ("xtc", "probability=1 threshold=0.4"),
 ];
 
-const DETECTORS: [&str; 5] = [
-    "rewind:nudge=0",
+const DETECTORS: [&str; 6] = [
+    "rewind:eager:nudge=0",
+    "loops:vllm:min_count=2:min_pattern_size=3",
     "paragraph:min_words=3:threshold=0.5",
     "phrases:ban=cat,s,mat:cut=sentence",
     "placebo",
@@ -76,7 +79,7 @@ fn every_key_changes_some_text() {
     cases.extend(DETECTORS.map(|base| (base.to_owned(), REWINDING)));
     cases.extend(DETECTORS.map(|base| (format!("{base}:repair=soft"), "strength=0.01")));
 
-    let (mut tried, mut idle) = (vec![("phrases", "stock"), ("rewind", "scope")], Vec::new());
+    let (mut tried, mut idle) = (vec![("phrases", "stock"), ("rewind", "scope"), ("loops", "piece")], Vec::new());
     for (base, items) in &cases {
         let before = texts(base);
         for item in items.split_whitespace() {

@@ -2,6 +2,7 @@
 //! They are one program, because linking is what takes the time.
 
 mod bias;
+mod check;
 mod controller;
 mod datasets;
 mod device;
@@ -18,5 +19,6 @@ mod outside;
 mod report;
 mod resume;
 mod rewind;
+mod scan;
 mod support;
 mod tune;

@@ -1,25 +1,208 @@
-//! The recommended strategy, and the faults that it must not have.
+//! The recommended strategy: it keeps what would end well, and leaves what is stuck.
 
-use unloop::testkit::Bench;
-use unloop::{Generation, Message, Model, Prompt, TableModel};
+use std::sync::Arc;
+
+use unloop::testkit::ToyModel;
+use unloop::{Batching, Capacity, Error, Extend, Extended, Finish, Generation, Job, Message, Model, Prompt};
+use unloop::{TableModel, Token, Vocabulary};
 
 use crate::support::{ROOT, generate, job, reciter};
 
-/// What `rewind` makes of a text whose pieces are separated by `|`, after the first `given` of them.
-fn recite(text: &str, given: usize, scope: &str) -> Generation {
-    let pieces: Vec<_> = text.split('|').collect();
-    let mut model = reciter(&pieces);
-    let job = job(
-        &model,
-        &format!(">{}", pieces[..given].concat()),
-        &format!("rewind:nudge=0:scope={scope} + greedy"),
-        200,
-    );
-    generate(&mut model, job)
+/// A model with a chat template, which recites a script after any prompt. It likes ending next best,
+/// and ends once it is off its script.
+struct Actor {
+    vocabulary: Arc<Vocabulary>,
+    script: Vec<Token>,
+    prompt_len: usize,
+}
+
+impl Model for Actor {
+    type Snapshot = Vec<Token>;
+
+    fn vocabulary(&self) -> &Arc<Vocabulary> {
+        &self.vocabulary
+    }
+
+    fn capacity(&self) -> Capacity {
+        Capacity::default()
+    }
+
+    fn empty(&self) -> Vec<Token> {
+        Vec::new()
+    }
+
+    fn prefix(&self, of: &Vec<Token>, len: usize) -> Vec<Token> {
+        of[..len].to_vec()
+    }
+
+    fn extend(&mut self, batch: &[Extend<Vec<Token>>]) -> unloop::Result<Vec<Extended<Vec<Token>>>> {
+        let logits = |history: &[Token]| {
+            let mut logits = vec![f32::NEG_INFINITY; self.vocabulary.size()];
+            logits[self.vocabulary.end_tokens()[0] as usize] = 0.0;
+            if let Some([next, ..]) = self.script.strip_prefix(&history[self.prompt_len..]) {
+                logits[*next as usize] = 6.0;
+            }
+            Ok(logits.into_iter().collect())
+        };
+        batch.iter().map(|request| request.by_rereading(logits)).collect()
+    }
+}
+
+enum Asked<'a> {
+    Text(&'a str),
+    /// The user's messages and the assistant's, in turn.
+    Chat(&'a [&'a str]),
+    /// A chain's prompt, which holds this last output.
+    Chain(&'a str),
+}
+
+fn stage(asked: Asked, script: &str, strategy: &str, max_tokens: usize) -> (Actor, Job) {
+    let (vocabulary, _) = unloop::models::outline(&format!("{ROOT}/tests/models/llama")).unwrap();
+    let prompt = match asked {
+        Asked::Text(text) => Prompt::from_text(&vocabulary, text),
+        Asked::Chat(turns) => {
+            let message = |(role, text): (&&str, &&str)| Message::new(role, text);
+            let chat: Vec<_> = ["user", "assistant"].iter().cycle().zip(turns).map(message).collect();
+            Prompt::from_chat(&vocabulary, &chat, &Default::default())
+        }
+        Asked::Chain(previous) => Prompt::from_text(&vocabulary, &format!("So far:\n{previous}\nNext:\n"))
+            .map(|prompt| prompt.with_fields(&vocabulary, &[("previous", previous)])),
+    };
+    let (prompt, script) = (prompt.unwrap(), vocabulary.tokenizer().encode(script).unwrap());
+    let actor = Actor { vocabulary, script, prompt_len: prompt.tokens.len() };
+    let job = Job { prompt: prompt.into(), ..job(&actor, "", &format!("{strategy} + greedy"), max_tokens) };
+    (actor, job)
+}
+
+fn act(asked: Asked, script: &str, strategy: &str, max_tokens: usize) -> Generation {
+    let (mut actor, job) = stage(asked, script, strategy, max_tokens);
+    generate(&mut actor, job)
+}
+
+fn numbered(line: &str, numbers: std::ops::Range<usize>) -> String {
+    numbers.map(|number| format!("{number}. {line}\n")).collect()
+}
+
+const OPENING: &str = "One morning the ferry did not come, and nobody on that quay knew why. ";
+const LAP: &str = "We waited for it. ";
+
+#[test]
+fn a_text_that_ends_by_itself_stays_however_much_it_repeats() {
+    let scripts =
+        [LAP.repeat(40), "1,000,000,000,000".into(), numbered("Cotton", 1..60), "[0, 0, 0, 0],\n".repeat(30)];
+    for script in scripts {
+        let made = act(Asked::Text("Go:"), &script, "rewind", 2000);
+        assert_eq!((made.text, made.finish, made.drawn), (script, Finish::Eos, made.tokens.len() + 1));
+    }
 }
 
 #[test]
-fn a_repeat_is_cut_where_the_model_was_least_sure_and_stays_if_it_was_sure_throughout() {
+fn any_text_that_is_not_rewound_is_the_plain_one_and_any_that_ends_is_not_rewound() {
+    let mut seen = [0; 3];
+    for seed in 0..60 {
+        let mut model = ToyModel::new(seed);
+        let draw = ["greedy", "temperature:0.7", "temperature:2"][seed as usize % 3];
+        let [plain, watched] = [draw.to_owned(), format!("rewind + {draw}")].map(|chain| {
+            let job = Job { seed, trace: true, ..job(&model, "The cat", &chain, 150) };
+            generate(&mut model, job)
+        });
+        let is_same = (&plain.tokens, plain.finish) == (&watched.tokens, watched.finish);
+        assert!(is_same || (!watched.rewinds.is_empty() && plain.finish == Finish::Length), "seed {seed}");
+        let kept = watched.trace.iter().filter(|draw| draw.kept).count();
+        assert_eq!(kept, watched.tokens.len() + usize::from(watched.finish == Finish::Eos), "seed {seed}");
+        seen[usize::from(plain.finish == Finish::Length) + usize::from(!is_same)] += 1;
+    }
+    assert!(seen.iter().all(|&count| count > 2), "{seen:?}");
+}
+
+#[test]
+fn a_stuck_text_goes_back_to_its_onset_before_the_limit_or_past_it() {
+    for lap in [LAP.repeat(400), numbered("Cotton", 1..600), "猫が好き。".repeat(200)] {
+        for max_tokens in [200, 5000] {
+            let made = act(Asked::Text("Go:"), &format!("{OPENING}{lap}"), "rewind", max_tokens);
+            let rest = made.text.strip_prefix(OPENING).unwrap();
+            assert!(made.finish == Finish::Eos && (10..70).contains(&rest.len()), "{rest}");
+            assert!(made.drawn < 3500, "it waited for {} draws", made.drawn);
+        }
+    }
+}
+
+#[test]
+fn a_repeat_at_the_limit_stays_if_it_ends_soon_after_and_what_was_looked_at_never_shows() {
+    let (mut actor, job) = stage(Asked::Text("Go:"), &LAP.repeat(9), "rewind", 60);
+    let plain = actor.vocabulary.decode(&actor.script[..60]);
+    let watch = |progress: unloop::Progress| {
+        assert!(plain.starts_with(progress.text));
+        Ok::<_, Error>(())
+    };
+    let made = unloop::generate(&mut actor, job, Batching::default(), watch).unwrap();
+    assert_eq!((made.text.as_bytes(), made.finish), (&plain[..], Finish::Length));
+    assert_eq!((made.drawn, made.rewinds), (actor.script.len() + 1, Vec::new()));
+}
+
+#[test]
+fn other_detectors_ignore_what_is_only_looked_at() {
+    let made = act(Asked::Text("Go:"), &(LAP.repeat(8) + "Zebra."), "rewind + phrases:ban=Zebra", 60);
+    assert!(made.rewinds.is_empty() && made.drawn > 60 && made.tokens.len() == 60);
+}
+
+#[test]
+fn a_pattern_that_the_prompt_sets_goes_on_for_a_while_and_a_loop_that_it_began_does_not() {
+    let line = "The crew came back.";
+    let pattern = act(Asked::Text(&numbered(line, 1..4)), &numbered(line, 4..300), "rewind", 400);
+    assert!(
+        pattern.text.starts_with(&numbered(line, 4..6)) && !pattern.text.contains("9."),
+        "{}",
+        pattern.text
+    );
+    assert!(act(Asked::Text(&LAP.repeat(3)), &LAP.repeat(300), "rewind", 400).text.len() < 2 * LAP.len());
+}
+
+#[test]
+fn a_reply_that_fails_to_stop_keeps_what_was_asked_for() {
+    let copies = |request: &str| {
+        act(Asked::Chat(&[request]), &LAP.repeat(300), "rewind", 600).text.matches(LAP).count()
+    };
+    assert!((15..30).contains(&copies("Write \"We waited for it.\" 12 times.")));
+    assert!(copies("Tell me a story.") < 4);
+
+    let record = |name: &str| format!("{{\"name\": \"{name}\", \"city\": \"Lima\", \"member\": true}},\n");
+    let answer = ["Mia", "Tom", "Lea", "Raj", "Ola", "Kim"].map(record).concat();
+    let request = "As JSON: Mia, Tom, Lea, Raj, Ola and Kim are in Lima.";
+    let made = act(Asked::Chat(&[request]), &(answer.clone() + &record("Zed").repeat(100)), "rewind", 600);
+    assert!(made.text.starts_with(&answer) && made.text.matches("Zed").count() < 3, "{}", made.text);
+}
+
+#[test]
+fn a_reply_may_be_given_twice_or_edited_but_a_third_copy_is_a_loop() {
+    let reply = format!("{OPENING}{LAP}Then it came.");
+    let edited = reply.replace("came", "sank");
+    for strategy in ["rewind", "loops"] {
+        let is_kept =
+            |turns: &[&str], script: &str| act(Asked::Chat(turns), script, strategy, 300).text == script;
+        let twice = ["Go.", &reply, "Again.", &reply, "And then?"];
+        assert!(
+            is_kept(&twice[..3], &reply) && is_kept(&twice, &edited) && !is_kept(&twice, &reply),
+            "{strategy}"
+        );
+        assert!(is_kept(&["A?", "Yes.", "B?", "Yes.", "C?"], "Yes."));
+    }
+}
+
+#[test]
+fn a_chain_may_not_copy_its_last_paragraph_but_may_edit_its_last_file() {
+    let is_kept = |previous: &str, script: &str, strategy| {
+        act(Asked::Chain(previous), script, strategy, 300).text == script
+    };
+    let summary = format!("{OPENING}{LAP}Then it came.");
+    assert!(!is_kept(&summary, &format!("{summary} It was late."), "rewind"));
+    assert!(is_kept(&summary, &summary, "rewind:scope=output"));
+    let file = summary.replace(". ", ".\n");
+    assert!(is_kept(&file, &file.replace("came", "sank"), "rewind") && !is_kept(&file, &file, "rewind"));
+}
+
+#[test]
+fn under_treatment_a_repeat_is_cut_where_the_model_was_least_sure_and_a_short_sure_one_stays() {
     let text = |lead: f32| {
         let table = serde_json::json!({"pieces": [">", " a", " b", " c", " d", " e", " z", "<eos>"], "eos": [7], "logits": {
             "0": [null, 9, null, null, null, null, 0, null], "1": [null, null, 9, null, null, null, 0, null],
@@ -28,105 +211,41 @@ fn a_repeat_is_cut_where_the_model_was_least_sure_and_stays_if_it_was_sure_throu
             "6": [null, null, null, null, null, null, null, 0],
         }});
         let mut model = TableModel::from_json(&table.to_string()).unwrap();
-        let job = job(&model, ">", "rewind:nudge=0 + greedy", 40);
+        let job = job(&model, ">", "rewind:eager:nudge=0 + greedy", 40);
         generate(&mut model, job).text
     };
     assert_eq!(text(2.0), " a b c d e a b z");
-    // Now only the loop is stopped.
-    assert_eq!(text(9.0), " a b c d e a b c d e a b z");
-}
-
-#[test]
-fn a_short_repeat_that_the_model_is_sure_of_outlasts_the_nudges_and_a_long_one_does_not() {
-    // Twenty words in a ring, each 3.5 nats above the way out.
-    let pieces: Vec<_> = (0..20).map(|word| format!(" {word}")).chain([" z".into()]).collect();
-    let row = |last: usize| {
-        (0..21).map(move |id| (id == (last + 1) % 20).then_some(3.5).or((id == 20).then_some(0.0)))
-    };
-    let logits: serde_json::Map<_, _> = (0..20).map(|last| (last.to_string(), row(last).collect())).collect();
-    let table = serde_json::json!({"pieces": pieces, "eos": [20], "logits": logits});
-    let mut model = TableModel::from_json(&table.to_string()).unwrap();
-    let rewinds = [31, 32].map(|len| {
-        let job = job(&model, " 0", "rewind:scope=output + greedy", len);
-        generate(&mut model, job).rewinds.len()
-    });
-    assert_eq!(rewinds, [0, 1]);
-}
-
-#[test]
-fn what_the_prompt_says_twice_can_go_on_repeating() {
-    let rows = |count: usize| {
-        (0..count).map(|row| format!(" r{row}| went| to| the| old| mill|.")).collect::<Vec<_>>().join("|")
-    };
-    let rewinds = |given: usize, scope| recite(&rows(given + 2), 7 * given, scope).rewinds.len();
-    assert_eq!([rewinds(2, "all"), rewinds(1, "all"), rewinds(2, "output")], [0, 1, 1]);
+    // The margin grows with the repeat, and passes 3.5 nats at its twelfth token.
+    assert_eq!(text(3.5), " a b c d e a b c d e a b c d e a b z".replacen(" a b c d e", "", 1));
 }
 
 #[test]
 fn a_loop_through_case_and_spacing_is_stopped() {
-    let text = " we| must| never| surrender| today|.| WE|  MUST| Never|,| SUR|RENDER|  Today| and| on";
-    assert_eq!(recite(text, 0, "all").text, " we must never surrender today. WE  MUST Never, SURRENDERX");
+    let laps = [" we must never surrender.", " WE  MUST Never SURRENDER.", " We Must   never Surrender."];
+    let made = act(Asked::Text("Go:"), &laps.concat().repeat(60), "rewind", 400);
+    assert!(made.text.len() < 3 * laps[0].len(), "{}", made.text);
 }
 
 #[test]
 fn labels_set_off_no_rewind() {
     let text = ["Hi", "Then", "Bye"].map(|word| format!(".|\n|\n|User|:| {word}")).join("|");
-    assert_eq!(recite(&text, 0, "all").rewinds, []);
-}
-
-#[test]
-fn a_long_run_of_punctuation_is_a_repeat() {
-    let rewinds = |run: &str| recite(&format!(" a|{run}| b|{run}| c"), 0, "all").rewinds.len();
-    assert_eq!([" =|.|,|;|!|?| -", " =|.|,|;|!|?| -| +"].map(rewinds), [0, 1]);
-}
-
-#[test]
-fn the_prompt_can_be_quoted_and_a_copy_that_it_began_can_be_finished() {
-    let words = |count: usize| (0..count).map(|word| format!(" w{word}")).collect::<Vec<_>>().join("|");
-    let rewinds = |count, begun, scope| {
-        recite(&format!("{0}|.| So|:|{0}", words(count)), count + 3 + begun, scope).rewinds.len()
-    };
-    assert_eq!(
-        [rewinds(20, 0, "all"), rewinds(30, 2, "all"), rewinds(30, 0, "output"), rewinds(30, 0, "all")],
-        [0, 0, 0, 1]
-    );
-    assert_eq!(
-        recite(&format!(" A|:|{0}|.| So|:|{0}", words(30)), 35, "all").rewinds.len(),
-        1,
-        "a colon begins no copy"
-    );
+    let mut model = reciter(&text.split('|').collect::<Vec<_>>());
+    let job = job(&model, ">", "rewind + greedy", 200);
+    assert_eq!(generate(&mut model, job).rewinds, []);
 }
 
 #[test]
 fn a_long_chat_still_ends_its_turn_and_its_template_sets_off_no_rewind() {
-    let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
-    let vocabulary = model.vocabulary();
-    let chat: Vec<_> =
-        (0..21).map(|turn| Message::new(["user", "assistant"][turn % 2], "Yes it is.")).collect();
-    let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
-    let (mut bench, logits) =
-        (Bench::new(vocabulary, job(&model, "", "rewind", 0).chain, prompt), [0.0; 400]);
-    for token in vocabulary.tokenizer().encode("Yes it is.<turn>").unwrap() {
-        let mut next = bench.adjust(&logits);
-        assert!(vocabulary.end_tokens().iter().all(|&end| next.distribution().logit(end) == 0.0));
-        assert_eq!(bench.accept(token, &logits, &mut next), []);
-    }
+    let made = act(Asked::Chat(&["Yes it is."; 21]), "Yes it is.", "rewind", 50);
+    assert_eq!((made.text.as_str(), made.finish, made.rewinds.len()), ("Yes it is.", Finish::Eos, 0));
 }
 
 #[test]
-fn the_assistant_may_quote_the_user_but_not_itself() {
-    let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
-    let (vocabulary, logits) = (model.vocabulary(), [0.0; 400]);
-    let matches = |speaker: &str, reply: &str| {
-        let said = "Well, the ferry had not run.";
-        let chat = [Message::new(speaker, said), Message::new("user", "Go on.")];
-        let prompt = Prompt::from_chat(vocabulary, &chat, &Default::default()).unwrap();
-        let mut bench = Bench::new(vocabulary, job(&model, "", "rewind", 0).chain, prompt);
-        let tokens = vocabulary.tokenizer().encode(reply).unwrap();
-        tokens.into_iter().flat_map(|token| bench.accept(token, &logits, &mut bench.adjust(&logits))).count()
-    };
-    // The second goes on from the same template text as the message that it copies.
-    for reply in ["Yes, the ferry had not run.", "Well, the ferry had not run."] {
-        assert!(matches("user", reply) == 0 && matches("assistant", reply) > 0, "{reply}");
+fn each_published_rule_takes_a_loop_back_to_its_second_copy() {
+    for rule in ["unloop", "antidoom", "vllm", "exllama", "gemini", "ngram"] {
+        let made =
+            act(Asked::Text("Go:"), &(OPENING.to_owned() + &LAP.repeat(300)), &format!("loops:{rule}"), 3000);
+        let laps = (made.text.len() - OPENING.len()) as f64 / LAP.len() as f64;
+        assert!(made.rewinds.len() == 1 && (0.7..1.3).contains(&laps), "{rule}: {}", made.text);
     }
 }

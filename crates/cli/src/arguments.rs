@@ -31,6 +31,8 @@ pub enum Command {
     Explain(Explain),
     /// Measure texts from any tool
     Score(Score),
+    /// Find loops in texts from any tool
+    Scan(Scan),
     /// Score and report a run again, merge its shards, or compare several runs
     Report(Report),
     /// Search each arm's settings on an equal budget, and write the best as an experiment
@@ -262,6 +264,27 @@ pub struct Score {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Scan {
+    /// JSON Lines, JSON, CSV, TSV, Parquet, or a text on each line
+    pub file: PathBuf,
+    /// The column that holds the texts
+    #[arg(long, default_value = "text")]
+    pub column: String,
+    /// A published rule instead of ours: antidoom, vllm, exllama, gemini or ngram. Keys may follow, as in vllm:min_count=3
+    #[arg(long, value_name = "NAME")]
+    pub rule: Option<String>,
+    /// The model whose tokens are counted, for vllm, exllama and ngram
+    #[arg(long, value_name = "MODEL")]
+    pub tokenizer: Option<String>,
+    /// Print a line of JSON for each text
+    #[arg(long)]
+    pub json: bool,
+    /// Write scan.html here, with each loop marked in its text
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]

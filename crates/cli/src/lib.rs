@@ -9,6 +9,7 @@ mod host;
 mod init;
 mod live;
 mod output;
+mod scan;
 mod strategies;
 
 use std::io::ErrorKind;
@@ -68,6 +69,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Generate(arguments) => generate::generate(out, host, arguments),
         Command::Explain(arguments) => explain::explain(out, host, arguments),
         Command::Score(arguments) => experiment::score(out, host, arguments),
+        Command::Scan(arguments) => scan::scan(out, host, arguments),
         Command::Report(arguments) => experiment::report(out, host, arguments),
         Command::Tune(arguments) => experiment::tune(out, host, arguments),
         Command::Bias(arguments) => bias::bias(out, arguments),

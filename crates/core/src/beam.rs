@@ -38,7 +38,7 @@ impl Beams {
     ) -> Self {
         let (history, dice) = job.begin(vocabulary);
         let ending = job.limits.ending(&history, context);
-        let branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), 0);
+        let branch = Branch::new(history, &job, Moment::plain(&dice), 0);
         let beam = Beam { branch, score: 0.0, trace: Vec::new() };
         let (live, ended) = match ending {
             Some(finish) => (Vec::new(), vec![(beam, finish)]),
@@ -65,7 +65,7 @@ impl Beams {
         beam.trace.extend(self.job.trace.then(|| Drawn::new(beam.branch.history.len(), step)));
         beam.branch.history.push(step.token);
         let ending = self.job.limits.ending(&beam.branch.history, self.context);
-        beam.branch.accept(Moment { ending: ending.is_some(), ..Moment::plain(&self.dice) }, step);
+        beam.branch.accept(Moment { ending, ..Moment::plain(&self.dice) }, step);
         (beam, ending)
     }
 }

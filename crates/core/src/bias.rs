@@ -167,7 +167,7 @@ fn watched(
     let (history, mut dice) = job.begin(model.vocabulary());
     script.into_iter().for_each(|script| dice.follow(script));
     let mut ending = job.limits.ending(&history, usize::MAX);
-    let mut branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), 0);
+    let mut branch = Branch::new(history, job, Moment::plain(&dice), 0);
     let finish = loop {
         if let Some(finish) = ending {
             break finish;
@@ -182,7 +182,7 @@ fn watched(
         branch.history.push(token);
         ending = job.limits.ending(&branch.history, usize::MAX);
         let step = Step { token, model: &unshaped, chain: &next.distribution() };
-        if !branch.accept(Moment { ending: ending.is_some(), ..Moment::plain(&dice) }, &step).is_empty() {
+        if !branch.accept(Moment { ending, ..Moment::plain(&dice) }, &step).is_empty() {
             break Finish::Error;
         }
     };

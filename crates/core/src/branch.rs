@@ -2,12 +2,12 @@ use std::sync::Arc;
 
 use crate::chain::Running;
 use crate::path::Moment;
-use crate::{Candidates, Chain, History, Match, Path, Step};
+use crate::{Candidates, History, Job, Match, Path, Step};
 
 /// A history and every strategy's state along it: all that a rewind takes back.
 pub(crate) struct Branch {
     pub history: History,
-    chain: Arc<Chain>,
+    job: Arc<Job>,
     running: Vec<Box<dyn Running>>,
     depth: usize,
 }
@@ -20,17 +20,16 @@ enum Hook {
     Accept,
 }
 
-fn path<'a>(history: &'a History, moment: Moment<'a>, chain: &Chain, link: usize, hook: Hook) -> Path<'a> {
-    Path::new(history, moment, chain.links()[link].coin ^ hook as u64)
+fn path<'a>(history: &'a History, moment: Moment<'a>, job: &'a Job, link: usize, hook: Hook) -> Path<'a> {
+    Path::new(history, &job.limits, moment, link, job.chain.links()[link].coin ^ hook as u64)
 }
 
 impl Branch {
     /// A branch that can go back `depth` tokens from the furthest that it has come.
-    pub fn new(history: History, chain: Arc<Chain>, moment: Moment, depth: usize) -> Self {
-        let links = chain.links().iter().enumerate();
-        let running =
-            links.map(|(index, link)| link.begin(&path(&history, moment, &chain, index, Hook::Start)));
-        Self { running: running.collect(), history, chain, depth }
+    pub fn new(history: History, job: &Job, moment: Moment, depth: usize) -> Self {
+        let links = job.chain.links().iter().enumerate();
+        let running = links.map(|(index, link)| link.begin(&path(&history, moment, job, index, Hook::Start)));
+        Self { running: running.collect(), history, job: Arc::new(job.clone()), depth }
     }
 
     pub fn adjust(&self, moment: Moment, next: &mut Candidates) {
@@ -38,14 +37,14 @@ impl Branch {
     }
 
     pub fn adjust_by(&self, link: usize, moment: Moment, next: &mut Candidates) {
-        self.running[link].adjust(&path(&self.history, moment, &self.chain, link, Hook::Adjust), next);
+        self.running[link].adjust(&path(&self.history, moment, &self.job, link, Hook::Adjust), next);
     }
 
     /// Tells every strategy of the token just pushed. Returns the matches that count, each with its link.
     pub fn accept(&mut self, moment: Moment, step: &Step) -> Vec<(usize, Match)> {
         let mut matches = Vec::new();
-        for (index, (running, link)) in self.running.iter_mut().zip(self.chain.links()).enumerate() {
-            let path = path(&self.history, moment, &self.chain, index, Hook::Accept);
+        for (index, (running, link)) in self.running.iter_mut().zip(self.job.chain.links()).enumerate() {
+            let path = path(&self.history, moment, &self.job, index, Hook::Accept);
             let Some(found) = running.accept(&path, step, self.depth) else { continue };
             let (name, span) = (link.name(), &found.span);
             let Some(rewinding) = link.rewinding() else {
@@ -61,6 +60,10 @@ impl Branch {
         matches
     }
 
+    pub fn is_undecided(&self) -> bool {
+        self.running.iter().any(|running| running.is_undecided())
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.running.iter_mut().for_each(|running| running.go_back(self.history.len() - len));
         self.history.truncate(len);
@@ -68,7 +71,7 @@ impl Branch {
 
     pub fn fork(&self) -> Self {
         let running = self.running.iter().map(|running| running.fork()).collect();
-        Self { history: self.history.clone(), chain: self.chain.clone(), running, depth: self.depth }
+        Self { history: self.history.clone(), job: self.job.clone(), running, depth: self.depth }
     }
 
     /// The first pair of strategy states that differ, written out.

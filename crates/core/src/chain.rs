@@ -32,6 +32,10 @@ impl Link {
         if let Role::Detects(rewinding) = self.role() { Some(rewinding) } else { None }
     }
 
+    pub(crate) fn lookahead(&self) -> usize {
+        self.strategy.lookahead()
+    }
+
     pub(crate) fn begin(&self, path: &Path) -> Box<dyn Running> {
         self.strategy.clone().begin(path)
     }
@@ -93,16 +97,28 @@ impl Chain {
     pub fn depth(&self) -> usize {
         self.detectors().map(Rewinding::reach).max().unwrap_or(0)
     }
+
+    /// The most tokens that a detector may ask for past the end of a text of `max_tokens`. A short text
+    /// gets fewer, so that looking never costs more than twice the text.
+    pub fn lookahead(&self, max_tokens: usize) -> usize {
+        let wanted = self.links.iter().map(Link::lookahead).max().unwrap_or(0);
+        wanted.min(max_tokens.saturating_mul(2))
+    }
 }
 
 trait AnyStrategy: Send + Sync {
     fn role(&self) -> Role<'_>;
+    fn lookahead(&self) -> usize;
     fn begin(self: Arc<Self>, path: &Path) -> Box<dyn Running>;
 }
 
 impl<S: Strategy> AnyStrategy for S {
     fn role(&self) -> Role<'_> {
         Strategy::role(self)
+    }
+
+    fn lookahead(&self) -> usize {
+        Strategy::lookahead(self)
     }
 
     fn begin(self: Arc<Self>, path: &Path) -> Box<dyn Running> {
@@ -115,6 +131,7 @@ pub(crate) trait Running: Any + Send + Sync {
     fn adjust(&self, path: &Path, next: &mut Candidates);
     /// Moves on one token, and keeps at most `depth` earlier states.
     fn accept(&mut self, path: &Path, step: &Step, depth: usize) -> Option<Match>;
+    fn is_undecided(&self) -> bool;
     fn go_back(&mut self, tokens: usize);
     fn fork(&self) -> Box<dyn Running>;
     /// Both states, written out, if they differ.
@@ -139,6 +156,10 @@ impl<S: Strategy> Running for Timeline<S> {
             self.earlier.pop_front();
         }
         self.strategy.accept(&mut self.current, path, step)
+    }
+
+    fn is_undecided(&self) -> bool {
+        self.strategy.is_undecided(&self.current)
     }
 
     fn go_back(&mut self, tokens: usize) {

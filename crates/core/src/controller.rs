@@ -47,7 +47,8 @@ impl Controller {
     pub fn new(job: Job, vocabulary: &Arc<Vocabulary>, context: usize) -> Self {
         let (history, dice) = job.begin(vocabulary);
         let (frontier, finish) = (history.len(), job.limits.ending(&history, context));
-        let branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), job.chain.depth());
+        let depth = job.chain.depth().saturating_add(job.chain.lookahead(job.limits.max_tokens));
+        let branch = Branch::new(history, &job, Moment::plain(&dice), depth);
         let (ledger, marks, rewinds, trace) = Default::default();
         Self { job, context, branch, ledger, dice, marks, frontier, rewinds, trace, finish, asked: None }
     }
@@ -55,7 +56,7 @@ impl Controller {
     /// Everything that comes before the draw.
     fn shape(&self, next: &mut Candidates) {
         self.ban(next);
-        self.branch.adjust(Moment { retries: self.ledger.retries(), ..Moment::plain(&self.dice) }, next);
+        self.branch.adjust(self.ledger.moment(&self.dice), next);
         self.ledger.apply_weights(self.branch.history.key(), next);
     }
 
@@ -78,22 +79,57 @@ impl Controller {
         let step = Step { token, model: &model, chain: &chain };
         self.note(&step, logits, Mark { mid_word_edit, ..Mark::default() });
         self.branch.history.push(token);
-        self.frontier = self.frontier.max(self.branch.history.len().saturating_sub(self.job.chain.depth()));
+        if !self.is_looking_ahead() {
+            self.frontier =
+                self.frontier.max(self.branch.history.len().saturating_sub(self.job.chain.depth()));
+        }
         let ending = self.job.limits.ending(&self.branch.history, self.context);
-        let moment = Moment { dice: &self.dice, retries: self.ledger.retries(), ending: ending.is_some() };
-        let matches = self.branch.accept(moment, &step);
+        let can_look_further = ending == Some(Finish::Length) && self.has_room_to_look();
+        let moment = Moment { ending, can_look_further, ..self.ledger.moment(&self.dice) };
+        let mut matches = self.branch.accept(moment, &step);
+        if self.is_looking_ahead() {
+            matches.retain(|(link, _)| self.job.chain.links()[*link].lookahead() > 0);
+        }
 
         match self.judge().decide(matches) {
-            Verdict::Keep => self.finish = ending,
+            Verdict::Keep if can_look_further && self.branch.is_undecided() => {}
+            Verdict::Keep => self.end(ending),
             Verdict::LetThrough => {
                 self.marks.last_mut().expect("a token was just drawn").let_through = true;
-                self.finish = ending;
+                self.end(ending);
             }
+            // All that is wrong lies past the limit.
+            Verdict::Rewind { to, .. } | Verdict::Stop { to, .. } if to >= self.limit() => self.end(ending),
             Verdict::Rewind { link, to } => self.rewind(Some(link), to),
             Verdict::Stop { link, to } => {
                 self.rewind(Some(link), to);
                 self.finish = Some(Finish::Budget);
             }
+        }
+    }
+
+    /// The length of the history at `max_tokens`.
+    fn limit(&self) -> usize {
+        self.branch.history.prompt_len().saturating_add(self.job.limits.max_tokens)
+    }
+
+    fn is_looking_ahead(&self) -> bool {
+        self.branch.history.len() > self.limit()
+    }
+
+    /// A draw is left over, so that what is seen can still be acted on.
+    fn has_room_to_look(&self) -> bool {
+        let furthest = self.limit().saturating_add(self.job.chain.lookahead(self.job.limits.max_tokens));
+        self.branch.history.len() < furthest.min(self.context)
+            && self.dice.draws() + 1 < self.job.limits.max_draws
+    }
+
+    /// Ends the text if there is a reason to, without what was only looked at.
+    fn end(&mut self, reason: Option<Finish>) {
+        self.finish = reason;
+        if self.is_looking_ahead() {
+            self.truncate(self.limit());
+            self.finish = Some(Finish::Length);
         }
     }
 
@@ -162,7 +198,9 @@ impl Controller {
     fn back_out(&mut self) {
         let history = &self.branch.history;
         let last = history.len() - 1;
-        if last < self.frontier {
+        if history.len() >= self.limit() {
+            self.end(Some(Finish::Length));
+        } else if last < self.frontier {
             self.finish = Some(Finish::DeadEnd);
         } else if self.out_of_draws() {
             self.finish = Some(Finish::Budget);
@@ -178,15 +216,17 @@ impl Controller {
         let by = link.map_or(Finish::DeadEnd.name(), |link| self.job.chain.links()[link].name()).to_owned();
         let discarded = history.text_of(to..from).to_str_lossy().into_owned();
         self.rewinds.push(Rewind { by, from, to, discarded, offset: history.text_of(start..to).len() });
-        self.ledger.count_retry(to);
-        self.marks.truncate(to - start);
-        self.trace
-            .iter_mut()
-            .rev()
-            .filter(|draw| draw.kept)
-            .take(from - to)
-            .for_each(|draw| draw.kept = false);
-        self.branch.truncate(to);
+        self.ledger.land(link, to);
+        self.truncate(to);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        let history = &self.branch.history;
+        self.marks.truncate(len - history.prompt_len());
+        for draw in self.trace.iter_mut().rev().filter(|draw| draw.kept).take(history.len() - len) {
+            draw.kept = false;
+        }
+        self.branch.truncate(len);
     }
 }
 
@@ -227,15 +267,10 @@ impl Decoder for Controller {
 
     fn progress(&self) -> Progress<'_> {
         let history = &self.branch.history;
-        let start = history.prompt_len();
+        let (start, end) = (history.prompt_len(), history.len().min(self.limit()));
         let behind = history.text_of(start..self.frontier);
         let settled = complete_text(&behind[..behind.len() - self.job.limits.held_back(behind)]).len();
-        Progress {
-            text: history.text_of(start..history.len()),
-            tokens: history.output().len(),
-            settled,
-            rewinds: &self.rewinds,
-        }
+        Progress { text: history.text_of(start..end), tokens: end - start, settled, rewinds: &self.rewinds }
     }
 
     fn into_generation(self: Box<Self>) -> Generation {

@@ -36,7 +36,7 @@ pub fn explain<M: Model>(model: &mut M, job: &Job, output: &[Token]) -> Result<E
     );
 
     let (history, mut dice) = job.begin(&vocabulary);
-    let mut branch = Branch::new(history, job.chain.clone(), Moment::plain(&dice), 0);
+    let mut branch = Branch::new(history, job, Moment::plain(&dice), 0);
     let (mut before, mut matches) = (Vec::new(), Vec::new());
     read_logits(model, &tokens, job.prompt.tokens.len(), |len, logits| {
         let Some(&token) = tokens.get(len) else { return before = logits.to_vec() };

@@ -113,6 +113,11 @@ impl History {
         &self.text[self.offset(positions.start)..self.offset(positions.end)]
     }
 
+    /// The bytes of the output alone.
+    pub fn output_text(&self) -> &[u8] {
+        self.text_of(self.prompt_len()..self.len())
+    }
+
     /// Where in the text the token at `position` begins.
     pub fn offset(&self, position: usize) -> usize {
         self.gaps[position].offset
@@ -131,6 +136,20 @@ impl History {
     /// Whether the token at `position` is in one of the assistant's earlier messages.
     pub fn is_earlier_reply(&self, position: usize) -> bool {
         self.prompt.is_reply(position)
+    }
+
+    pub fn is_chat(&self) -> bool {
+        self.prompt.is_chat()
+    }
+
+    /// In a chat, the positions of the assistant's earlier messages, oldest first.
+    pub fn earlier_replies(&self) -> &[Range<usize>] {
+        self.prompt.replies()
+    }
+
+    /// In a chat, the positions of all the other messages.
+    pub fn requests(&self) -> impl Iterator<Item = Range<usize>> {
+        self.prompt.requests()
     }
 
     /// Whether the token at `position` starts at a word boundary.

@@ -1,6 +1,8 @@
 use foldhash::{HashMap, HashSet};
 
+use crate::dice::Dice;
 use crate::history::Prefix;
+use crate::path::Moment;
 use crate::{Candidates, Edit, Token};
 
 /// Everything that outlasts a rewind, apart from the count of draws.
@@ -19,6 +21,8 @@ pub(crate) struct Ledger {
     excused: HashSet<(usize, Prefix)>,
     /// By position, how often a rewind landed there.
     retries: Vec<u32>,
+    /// By link: where its rewinds landed, in the text as it now stands.
+    landings: Vec<Vec<usize>>,
 }
 
 impl Ledger {
@@ -78,12 +82,21 @@ impl Ledger {
         self.excused.contains(&(link, through))
     }
 
-    pub fn count_retry(&mut self, position: usize) {
+    /// Notes a rewind to `position`, which a dead end makes with no link.
+    pub fn land(&mut self, link: Option<usize>, position: usize) {
+        for landings in &mut self.landings {
+            landings.truncate(landings.partition_point(|&landing| landing <= position));
+        }
+        if let Some(link) = link {
+            self.landings.resize(self.landings.len().max(link + 1), Vec::new());
+            self.landings[link].push(position);
+        }
         self.retries.resize(self.retries.len().max(position + 1), 0);
         self.retries[position] += 1;
     }
 
-    pub fn retries(&self) -> &[u32] {
-        &self.retries
+    /// What strategies may know of the rewinds so far.
+    pub fn moment<'a>(&'a self, dice: &'a Dice) -> Moment<'a> {
+        Moment { retries: &self.retries, landings: &self.landings, ..Moment::plain(dice) }
     }
 }

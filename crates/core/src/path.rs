@@ -4,8 +4,8 @@ use std::ops::{Deref, Range};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::History;
 use crate::dice::Dice;
+use crate::{Finish, History, Limits};
 
 /// Which earlier text counts: `all`, `output`, or the name of a field of the prompt's template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,32 +43,64 @@ pub(crate) struct Moment<'a> {
     pub dice: &'a Dice,
     /// By position, how often a rewind landed there.
     pub retries: &'a [u32],
-    pub ending: bool,
+    /// By link: where its rewinds landed.
+    pub landings: &'a [Vec<usize>],
+    pub ending: Option<Finish>,
+    pub can_look_further: bool,
 }
 
 impl<'a> Moment<'a> {
     /// In the middle of a text that has never been rewound.
     pub fn plain(dice: &'a Dice) -> Self {
-        Self { dice, retries: &[], ending: false }
+        Self { dice, retries: &[], landings: &[], ending: None, can_look_further: false }
     }
 }
 
 /// A strategy's read-only view of the text so far. It has all the methods of [`History`].
 pub struct Path<'a> {
     history: &'a History,
+    limits: &'a Limits,
     moment: Moment<'a>,
+    link: usize,
     coin: u64,
     tosses: Cell<u64>,
 }
 
 impl<'a> Path<'a> {
-    pub(crate) fn new(history: &'a History, moment: Moment<'a>, coin: u64) -> Self {
-        Self { history, moment, coin, tosses: Cell::new(0) }
+    pub(crate) fn new(
+        history: &'a History,
+        limits: &'a Limits,
+        moment: Moment<'a>,
+        link: usize,
+        coin: u64,
+    ) -> Self {
+        Self { history, limits, moment, link, coin, tosses: Cell::new(0) }
     }
 
     /// Whether the newest token ends the text, unless a rewind takes it back.
     pub fn is_ending(&self) -> bool {
+        self.moment.ending.is_some()
+    }
+
+    /// Why it does. Past `max_tokens` that stays `Length`, until the text would have ended by itself.
+    pub fn ending(&self) -> Option<Finish> {
         self.moment.ending
+    }
+
+    /// Whether the text could end by itself, with end-of-sequence or a stop string.
+    pub fn can_end(&self) -> bool {
+        let has_eos = !self.limits.ban_eos && !self.vocabulary().end_tokens().is_empty();
+        has_eos || !self.limits.stop.is_empty()
+    }
+
+    /// Whether the text is at or past `max_tokens`, and an undecided strategy would get another token.
+    pub fn can_look_further(&self) -> bool {
+        self.moment.can_look_further
+    }
+
+    /// Where this strategy's last rewind landed, of those that no other has since gone back beyond.
+    pub fn last_rewind(&self) -> Option<usize> {
+        self.moment.landings.get(self.link)?.last().copied()
     }
 
     /// How often a rewind has landed on `position`.

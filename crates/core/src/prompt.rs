@@ -31,6 +31,9 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// The field that holds the model's own last output, in a chain of prompts.
+    pub const PREVIOUS: &str = "previous";
+
     /// No tokens at all means the model's start token.
     pub fn from_tokens(vocabulary: &Vocabulary, mut tokens: Vec<Token>) -> Result<Self> {
         vocabulary.check(&tokens)?;
@@ -85,6 +88,18 @@ impl Prompt {
     pub(crate) fn is_reply(&self, position: usize) -> bool {
         let next = self.replies.partition_point(|span| span.end <= position);
         self.replies.get(next).is_some_and(|span| span.contains(&position))
+    }
+
+    pub(crate) fn is_chat(&self) -> bool {
+        self.messages.is_some()
+    }
+
+    pub(crate) fn replies(&self) -> &[Range<usize>] {
+        &self.replies
+    }
+
+    pub(crate) fn requests(&self) -> impl Iterator<Item = Range<usize>> {
+        self.messages.iter().flatten().filter(|span| !span.is_empty() && !self.is_reply(span.start)).cloned()
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<Range<usize>> {

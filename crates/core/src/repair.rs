@@ -4,7 +4,7 @@ use std::f32::consts::LN_10;
 
 use crate::dice::Dice;
 use crate::ledger::Ledger;
-use crate::{Chain, History, Match, Repair, Rewinding, cut};
+use crate::{Chain, Cut, History, Match, Repair, Rewinding, cut};
 
 /// What is noted of each kept draw, for the cuts and repairs that need it.
 #[derive(Clone, Copy, Default)]
@@ -61,15 +61,17 @@ impl<'a> Judge<'a> {
             }
             match self.target(link, &found) {
                 Some(to) if self.was_softened(link, to) => {}
-                Some(to) if !self.out_of_draws => targets.push((to, link)),
-                _ if found.forbidden => targets.push((self.whole_character(found.span.start), link)),
+                Some(to) if !self.out_of_draws => targets.push((to, link, found.needs_repair)),
+                _ if found.forbidden => targets.push((self.whole_character(found.span.start), link, true)),
                 _ => verdict = Verdict::LetThrough,
             }
         }
         match targets.into_iter().min() {
-            Some((to, link)) if self.out_of_draws => Verdict::Stop { link, to },
-            Some((to, link)) => {
-                self.repair(link, to);
+            Some((to, link, _)) if self.out_of_draws => Verdict::Stop { link, to },
+            Some((to, link, needs_repair)) => {
+                if needs_repair {
+                    self.repair(link, to);
+                }
                 Verdict::Rewind { link, to }
             }
             None => verdict,
@@ -116,13 +118,15 @@ impl<'a> Judge<'a> {
     fn target(&self, link: usize, found: &Match) -> Option<usize> {
         let (settings, history) = (self.settings(link), self.history);
         match settings.repair {
+            _ if !found.needs_repair => {}
             Repair::Exact => return Some(self.frontier),
             Repair::Aprad => return Some(self.first_refusal(link)),
             Repair::Ban | Repair::Soft | Repair::Resample => {}
         }
         let floor = self.ledger.floor(link).max(history.prompt_len());
         let open = floor.max(self.frontier);
-        let wanted = cut::target(settings.cut, history, found.span.clone(), open, |at| self.mark(at).margin);
+        let cut = if found.needs_repair { settings.cut } else { Cut::Start };
+        let wanted = cut::target(cut, history, found.span.clone(), open, |at| self.mark(at).margin);
         if wanted < floor && !found.forbidden && history.len() < floor + LEAST_WORTH_CUTTING {
             return None;
         }

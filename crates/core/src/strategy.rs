@@ -28,6 +28,16 @@ pub trait Strategy: Send + Sync + 'static {
     fn accept(&self, _state: &mut Self::State, _path: &Path, _step: &Step) -> Option<Match> {
         None
     }
+
+    /// The most tokens past `max_tokens` that a detector may ask for, to see how the text would go on.
+    fn lookahead(&self) -> usize {
+        0
+    }
+
+    /// Whether it wants one more of those. They are shown to `accept`, but never kept.
+    fn is_undecided(&self, _state: &Self::State) -> bool {
+        false
+    }
 }
 
 /// What a strategy does in its chain.
@@ -74,17 +84,25 @@ pub struct Match {
     pub min_len: usize,
     /// Whether the text must stop rather than keep the match, when rewinding cannot go on.
     pub forbidden: bool,
+    /// Whether the detector's `cut` and `repair` answer it. If not, the text just goes back to its start.
+    pub needs_repair: bool,
 }
 
 impl Match {
     /// Text that is better rewritten, but can stay once the visits or the draws run out.
     pub fn unwanted(span: Range<usize>) -> Self {
-        Self { span, min_len: 1, forbidden: false }
+        Self { span, min_len: 1, forbidden: false, needs_repair: true }
     }
 
     /// Text that must not appear.
     pub fn forbidden(span: Range<usize>) -> Self {
         Self { forbidden: true, ..Self::unwanted(span) }
+    }
+
+    /// Text to write again, with nothing banned: the strategy itself will act differently from
+    /// [`Path::last_rewind`] on.
+    pub fn retry(span: Range<usize>) -> Self {
+        Self { needs_repair: false, ..Self::unwanted(span) }
     }
 
     pub fn with_min_len(self, min_len: usize) -> Self {

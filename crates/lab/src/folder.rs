@@ -15,6 +15,7 @@ pub const MANIFEST: &str = "manifest.json";
 pub const GENERATIONS: &str = "generations.jsonl";
 pub const REFERENCES: &str = "references.jsonl";
 pub const JUDGED: &str = "judge.jsonl";
+pub const CHECKED: &str = "checks.jsonl";
 pub const ARCHIVE: &str = "archive";
 pub const SHARDS: &str = "shards";
 /// Files that a report makes from the others.

@@ -1,5 +1,6 @@
 //! From an experiment file to a run folder, and from a run folder to a report.
 
+mod check;
 pub mod dataset;
 mod experiment;
 mod folder;
@@ -9,6 +10,7 @@ mod manifest;
 mod record;
 mod report;
 mod run;
+mod scan;
 mod score;
 mod tune;
 
@@ -17,6 +19,7 @@ pub use host::Host;
 pub use record::Record;
 pub use report::{ReportOptions, Section, Summary, Table, report};
 pub use run::{Forecast, RunOptions, Shard, forecast, run};
+pub use scan::{Finding, ScanOptions, scan};
 pub use score::{ScoreOptions, score};
 pub use tune::{TuneOptions, Tuned, tune};
 

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unloop_core::{Precision, Provenance};
 
+use crate::check::Check;
 use crate::{Eos, Shard};
 
 /// The version of the run folder's format. A change that older folders cannot be read under needs
@@ -41,6 +42,8 @@ pub struct Settings {
     pub trace: bool,
     /// The list for `phrase_rate`.
     pub phrases: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
     pub prompts: Value,
     /// A digest of the prompts that those settings gave.
     pub prompts_digest: String,

@@ -2,6 +2,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
 
+use crate::check::Reading;
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -32,9 +34,18 @@ pub struct Record {
     /// What filled the prompt's template.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub fields: IndexMap<String, String>,
-    /// What a correct text begins with.
+    /// The dataset's: text, a number or a list of alternatives.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub answer: Option<String>,
+    pub answer: Option<serde_json::Value>,
+    /// The row's own check, under `check = { column = … }`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub check: Option<Reading>,
+    /// Whether it is a turn of a conversation whose answer belongs to another turn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unchecked: bool,
+    /// Whether the prompt ends by opening a `<think>` block.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opens_thinking: bool,
     pub prompt_tokens: Vec<Token>,
     #[serde(flatten)]
     pub generation: Generation,
@@ -58,26 +69,38 @@ impl Record {
     ) -> Self {
         let token_bytes =
             generation.tokens.iter().map(|&token| vocabulary.bytes(token).len() as u16).collect();
-        let (model, arm, prompt_id, turn, group, seed, occurrence, messages, fields, prompt_key, key) =
-            Default::default();
+        let prompt_end = vocabulary.decode(&prompt_tokens[prompt_tokens.len().saturating_sub(16)..]);
         Self {
-            model,
-            arm,
-            prompt_id,
+            model: String::new(),
+            arm: String::new(),
+            prompt_id: String::new(),
             prompt_index: 0,
-            answer: None,
-            turn,
-            group,
-            seed,
-            occurrence,
+            turn: 0,
+            group: None,
+            seed: 0,
+            occurrence: 0,
             prompt,
-            messages,
-            fields,
+            messages: None,
+            fields: IndexMap::new(),
+            answer: None,
+            check: None,
+            is_unchecked: false,
+            opens_thinking: prompt_end.trim_ascii_end().ends_with(b"<think>"),
             prompt_tokens,
             generation,
             token_bytes,
-            prompt_key,
-            key,
+            prompt_key: String::new(),
+            key: String::new(),
+        }
+    }
+
+    /// The text after any `<think>` block. It is empty if the thinking never ended.
+    pub fn reply(&self) -> &str {
+        let text = &self.generation.text;
+        match text.rsplit_once("</think>") {
+            Some((_, reply)) => reply,
+            None if self.opens_thinking || text.trim_start().starts_with("<think>") => "",
+            None => text,
         }
     }
 

@@ -7,7 +7,7 @@ use unloop_metrics::{Corpus, Metric, Setting, Text};
 use unloop_strategies::{Files, phrase_list};
 
 use crate::Host;
-use crate::dataset::read_rows;
+use crate::dataset::{Row, read_rows};
 use crate::judge::{Judged, Passage, judge};
 
 pub struct ScoreOptions {
@@ -19,19 +19,20 @@ pub struct ScoreOptions {
     pub phrases: Option<PathBuf>,
 }
 
-/// Each metric that has a value for the file's texts. A `prompt` column gives their prompts.
+/// The texts in `column`. A `prompt` column gives their prompts.
+pub(crate) fn passages<'a>(rows: &'a [Row], column: &str) -> Result<Vec<Passage<'a>>> {
+    let passage = |row: &'a Row| {
+        let has_prompt = row.get("prompt").is_some() && !column.eq_ignore_ascii_case("prompt");
+        let prompt = if has_prompt { row.text("prompt")? } else { "" };
+        Ok(Passage { messages: None, prompt, text: row.text(column)? })
+    };
+    rows.iter().map(passage).collect()
+}
+
+/// Each metric that has a value for the file's texts.
 pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec<(String, f64)>> {
     let rows = read_rows(file, &[&options.column])?;
-    let passages = rows.iter().map(|row| {
-        let has_prompt = row.get("prompt").is_some() && !options.column.eq_ignore_ascii_case("prompt");
-        Ok(Passage {
-            messages: None,
-            prompt: if has_prompt { row.text("prompt")? } else { "" },
-            text: row.text(&options.column)?,
-        })
-    });
-    let passages: Vec<Passage> =
-        passages.collect::<Result<_>>().map_err(|error| error.within(file.display()))?;
+    let passages = passages(&rows, &options.column).map_err(|error| error.within(file.display()))?;
     let phrases =
         options.phrases.as_ref().map(|path| read_text(path, Files::LIMIT)).transpose()?.unwrap_or_default();
 

@@ -11,7 +11,7 @@ pub use corpus::{Corpus, Postings};
 #[doc(hidden)]
 pub use inventory;
 pub use metric::{Family, Goal, Measure, Metric, Setting};
-pub use text::{Cost, Text, ngrams, repeated, share, unicode_words};
+pub use text::{Baseline, Cost, Text, ngrams, repeated, share, unicode_words};
 
 /// What a metric's file needs.
 pub mod prelude {

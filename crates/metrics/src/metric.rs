@@ -34,6 +34,10 @@ pub struct Metric {
     pub depends_on_length: bool,
     /// Whether it is the share of texts that pass some test.
     pub is_rate: bool,
+    /// Whether the best value is the human's, where there is a human row, rather than the furthest towards the goal.
+    pub aims_at_human: bool,
+    /// Whether doing worse on it is a loss that no gain elsewhere makes up for.
+    pub is_vital: bool,
     /// The values that it can take. Its intervals stay within them.
     pub range: RangeInclusive<f64>,
     pub measure: Measure,
@@ -42,7 +46,16 @@ pub struct Metric {
 impl Metric {
     fn new(name: impl Into<String>, goal: Goal, measure: Measure) -> Self {
         let range = f64::NEG_INFINITY..=f64::INFINITY;
-        Self { name: name.into(), goal, depends_on_length: true, is_rate: false, range, measure }
+        Self {
+            name: name.into(),
+            goal,
+            depends_on_length: true,
+            is_rate: false,
+            aims_at_human: true,
+            is_vital: false,
+            range,
+            measure,
+        }
     }
 
     /// The mean, over the texts that have a value.
@@ -121,6 +134,16 @@ impl Metric {
     /// Marks a metric that only has a meaning for a whole text, such as its cost.
     pub fn of_whole_text(self) -> Self {
         Self { depends_on_length: false, ..self }
+    }
+
+    /// Marks a metric on which going further than the human is still better.
+    pub fn regardless_of_human(self) -> Self {
+        Self { aims_at_human: false, ..self }
+    }
+
+    /// Marks a metric of right answers. An arm that does worse on it is never called better.
+    pub fn vital(self) -> Self {
+        Self { is_vital: true, ..self.regardless_of_human() }
     }
 
     /// Its value for some texts.

@@ -2,6 +2,7 @@ use std::sync::OnceLock;
 
 use foldhash::{HashSet, HashSetExt};
 use unicode_segmentation::UnicodeSegmentation;
+use unloop_loops::Evidence;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// What it took to generate a text.
@@ -14,14 +15,27 @@ pub struct Cost {
     pub finish: &'static str,
 }
 
+/// How a text stands to the baseline's for the same prompt and seed.
+#[derive(Clone, Copy, Debug)]
+pub struct Baseline {
+    pub is_correct: Option<bool>,
+    /// Whether the baseline's text ended by itself, with no loop.
+    pub is_sound: bool,
+    /// Whether the two are the same, token for token.
+    pub is_same: bool,
+}
+
 /// A continuation, and what is known about it. Whatever is not known is empty.
 #[derive(Default)]
 pub struct Text<'a> {
     pub text: &'a str,
     pub tokens: &'a [u32],
     pub prompt: &'a str,
-    /// What a correct text begins with.
-    pub answer: Option<&'a str>,
+    /// Whether the whole text passes the experiment's `check`.
+    pub is_correct: Option<bool>,
+    pub baseline: Option<Baseline>,
+    /// Whether the prompt is a chat's message, rather than text that this one continues.
+    pub is_reply: bool,
     /// The parts of a templated prompt, by name.
     pub fields: Vec<(&'a str, &'a str)>,
     /// What the same arm wrote earlier in the conversation or chain.
@@ -47,6 +61,20 @@ impl Text<'_> {
     pub fn spaced_words(&self) -> &[u64] {
         self.split[1]
             .get_or_init(|| self.text.split_whitespace().map(|word| xxh3_64(word.as_bytes())).collect())
+    }
+
+    /// Whether it is stuck in a loop: `loops` fires in it, or a limit cut it off in the middle of one.
+    pub fn is_stuck(&self) -> bool {
+        let lead_in = if self.is_reply { self.earlier.last().unwrap_or(&"") } else { self.prompt };
+        let mut evidence = Evidence::new(lead_in.as_bytes(), 0);
+        let has_fired = evidence.read_until(self.text.as_bytes(), Evidence::THRESHOLD).is_some();
+        let is_cut_off = self.cost.is_some_and(|cost| matches!(cost.finish, "length" | "context"));
+        has_fired || (is_cut_off && evidence.is_mid_loop())
+    }
+
+    /// Whether it ended by itself, with no loop.
+    pub fn is_sound(&self) -> bool {
+        self.cost.is_some_and(|cost| matches!(cost.finish, "eos" | "stop")) && !self.is_stuck()
     }
 
     /// Whether a mid-word edit fell inside the word at `start`, or cut it short.

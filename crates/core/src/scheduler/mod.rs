@@ -98,7 +98,8 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         let capacity = self.model.capacity();
         job.limits.check()?;
         job.prompt.check_fits(capacity.context)?;
-        let longest = job.prompt.tokens.len().saturating_add(job.limits.max_tokens).min(capacity.context);
+        let output = job.limits.max_tokens.saturating_add(job.chain.lookahead(job.limits.max_tokens));
+        let longest = job.prompt.tokens.len().saturating_add(output).min(capacity.context);
         // A rewind holds a page and its copy for a moment.
         let pages = longest.div_ceil(capacity.page_tokens).saturating_add(1);
         let bytes = pages.saturating_mul(job.chain.draw().width()).saturating_mul(capacity.page_bytes);

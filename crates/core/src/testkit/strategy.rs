@@ -23,7 +23,7 @@ impl Bench {
         let job = Job::new(prompt, chain, Limits::new(0));
         let (history, dice) = job.begin(vocabulary);
         let best = job.chain.draw() == crate::Draw::Best;
-        Self { branch: Branch::new(history, job.chain, Moment::plain(&dice), usize::MAX), dice, best }
+        Self { branch: Branch::new(history, &job, Moment::plain(&dice), usize::MAX), dice, best }
     }
 
     /// What the chain leaves of `logits`.

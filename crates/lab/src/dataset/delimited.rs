@@ -64,7 +64,7 @@ pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
             .iter()
             .enumerate()
             .filter_map(|(index, cell)| Some((name(index)?.to_owned(), Value::from(cell))));
-        rows.push(Row::new(line, cells)?);
+        rows.push(Row { is_flat: true, ..Row::new(line, cells)? });
     }
     Ok(rows)
 }

@@ -22,10 +22,11 @@ pub(crate) use self::table::{Row, read_rows};
 pub use self::thread::Asked;
 pub(crate) use self::thread::{PREVIOUS, Step, Thread};
 use self::thread::{Part, parse_template};
+use crate::check::{Check, Reading};
 use crate::{Host, Overrides};
 
 /// The columns that can hold a prompt.
-const INPUTS: [&str; 4] = ["prompt", "text", "messages", "turns"];
+const INPUTS: [&str; 5] = ["prompt", "text", "messages", "turns", "question"];
 const LONGEST_PROMPT: usize = 4 << 20;
 const MOST_TURNS: usize = 1000;
 
@@ -49,6 +50,9 @@ pub(crate) struct Prompts {
     pub template: Option<String>,
     #[serde(default)]
     pub template_args: Map<String, Value>,
+    /// The experiment's, which says what is needed of each row's answer.
+    #[serde(skip)]
+    pub check: Option<Check>,
     /// Where `file` is, unless it is on the Hub.
     #[serde(skip)]
     path: Option<PathBuf>,
@@ -155,6 +159,12 @@ impl Prompts {
                 rows.len()
             ));
         }
+        let needs_answer = matches!(self.check, Some(Check::Reading(reading)) if reading != Reading::Json);
+        require!(
+            !needs_answer || rows.iter().any(|row| row.value("answer").is_some()),
+            "{}: no row has an `answer` for `check` to compare with; add that column, or remove `check`",
+            self.file
+        );
         self.threads(&rows).map_err(in_file)
     }
 
@@ -231,7 +241,10 @@ impl Prompts {
         let system = self.system.iter().map(|system| Message::new("system", system));
         let mut opening = (self.chat || self.system.is_some()).then(|| system.clone().collect::<Vec<_>>());
         let literal = |text: &str| vec![Part::Literal(text.to_owned())];
-        let given: Vec<&str> = INPUTS.into_iter().filter(|column| row.get(column).is_some()).collect();
+        let mut given: Vec<&str> = INPUTS.into_iter().filter(|column| row.get(column).is_some()).collect();
+        if given.len() > 1 {
+            given.retain(|&column| column != "question");
+        }
         let prompts = match (&self.parts, &given[..]) {
             (Some(parts), _) => vec![parts.iter().map(|part| fill(part, row)).collect::<Result<_>>()?],
             (None, []) => vec![literal(row.text("prompt")?)],
@@ -266,6 +279,8 @@ impl Prompts {
         // The steps of a chain depend on each other, so the statistics must keep them together.
         let group = row.label("group").or(is_chain.then(String::new));
         let last = prompts.len();
+        let (answer, check) = self.answer(row).map_err(|error| error.within(format!("line {line}")))?;
+        let has_command = matches!(self.check, Some(Check::Command(_)));
         let step = |(number, parts): (usize, Vec<Part>)| {
             let bytes: usize =
                 parts.iter().map(|(Part::Literal(text) | Part::Field { text, .. })| text.len()).sum();
@@ -280,12 +295,34 @@ impl Prompts {
                 turn: if is_conversation { number } else { 0 },
                 group: group.clone(),
                 reference: reference.filter(|_| number == last).map(str::to_owned),
-                answer: row.label("answer").filter(|_| number == last),
+                answer: answer.clone().filter(|_| number == last),
+                check: check.filter(|_| number == last),
+                is_unchecked: number < last,
+                row: (has_command && number == last).then(|| row.cells.clone()),
                 opening: opening.clone(),
                 parts,
             })
         };
         (1..).zip(prompts).map(step).collect()
+    }
+
+    /// The row's answer, and its own check if rows have them.
+    fn answer(&self, row: &Row) -> Result<(Option<Value>, Option<Reading>)> {
+        let answer = row.value("answer");
+        let own = match &self.check {
+            Some(Check::Column { column }) if row.cells.contains_key(&column.to_lowercase()) => {
+                row.label(column).map(|name| Reading::named(&name)).transpose()?
+            }
+            Some(Check::Column { column }) => {
+                return Err(mistake!("there is no `{column}` to name the check"));
+            }
+            _ => None,
+        };
+        let reading = if let Some(Check::Reading(reading)) = self.check { Some(reading) } else { own };
+        if let (Some(reading), Some(answer)) = (reading, &answer) {
+            reading.validate(answer)?;
+        }
+        Ok((answer, own))
     }
 }
 

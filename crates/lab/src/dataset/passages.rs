@@ -71,7 +71,7 @@ impl Cutter<'_> {
                     "id".to_owned(),
                     if documents.is_some() { format!("{name}.{part}") } else { name }.into(),
                 );
-                cut.push(Row { line: row.line, cells });
+                cut.push(Row { cells, ..row });
             }
         }
         Ok((cut, too_short))

@@ -16,11 +16,13 @@ pub struct Row {
     pub line: usize,
     /// By column name, in lower case.
     pub cells: Map<String, Value>,
+    /// Whether it comes from a spreadsheet, which can only write a list as text.
+    pub is_flat: bool,
 }
 
 impl Row {
     pub(super) fn new(line: usize, cells: impl IntoIterator<Item = (String, Value)>) -> Result<Self> {
-        let mut row = Self { line, cells: Map::new() };
+        let mut row = Self { line, cells: Map::new(), is_flat: false };
         for (name, value) in cells {
             let name = name.trim().to_lowercase();
             require!(
@@ -49,6 +51,18 @@ impl Row {
                 Err(mistake!("line {}: there is no `{column}`, only: {}", self.line, present.join(", ")))
             }
         }
+    }
+
+    /// A cell of any type. Blank is absent.
+    pub fn value(&self, column: &str) -> Option<Value> {
+        let value = self.get(column)?;
+        let list = value
+            .as_str()
+            .filter(|_| self.is_flat)
+            .and_then(|text| text.parse().ok())
+            .filter(Value::is_array);
+        let is_blank = value.as_str().is_some_and(|text| text.trim().is_empty());
+        (!is_blank).then(|| list.unwrap_or(value.clone()))
     }
 
     /// A cell that names something, and so may be a number. Blank is absent.

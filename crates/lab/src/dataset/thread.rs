@@ -3,8 +3,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use unloop_core::{Message, Prompt, Result, Vocabulary, mistake};
 
+use crate::check::Reading;
+
 /// The template field that stands for the arm's last output.
-pub const PREVIOUS: &str = "previous";
+pub const PREVIOUS: &str = Prompt::PREVIOUS;
 
 /// A stretch of a prompt.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,8 +53,14 @@ pub struct Step {
     pub turn: usize,
     pub group: Option<String>,
     pub reference: Option<String>,
-    /// What a correct output begins with.
-    pub answer: Option<String>,
+    pub answer: Option<Value>,
+    /// How the row asks to be checked, under `check = { column = … }`.
+    pub check: Option<Reading>,
+    /// Whether it is a conversation's turn that the `check` passes over.
+    pub is_unchecked: bool,
+    /// The whole row, for a check command.
+    #[serde(skip)]
+    pub row: Option<Map<String, Value>>,
     pub parts: Vec<Part>,
     /// In a chat, the messages that come before it, other than the conversation's own turns.
     pub opening: Option<Vec<Message>>,

@@ -14,6 +14,7 @@ use unloop_strategies::{Recipe, Spec, phrase_list};
 
 use self::source::{FILE_LIMIT, Source};
 pub use self::sweep::{Axis, Point, Sweep, substitute};
+use crate::check::Check;
 use crate::dataset::Prompts;
 use crate::manifest::ArmFacts;
 
@@ -48,6 +49,7 @@ struct Written {
     #[serde(default)]
     trace: bool,
     phrases: Option<Spanned<String>>,
+    check: Option<Check>,
     #[serde(default)]
     common: Vec<Spanned<Value>>,
     prompts: Spanned<Prompts>,
@@ -122,6 +124,7 @@ pub struct Experiment {
     pub(crate) precision: Precision,
     pub(crate) trace: bool,
     pub(crate) phrases: Vec<String>,
+    pub(crate) check: Option<Check>,
     pub(crate) prompts: Prompts,
     pub(crate) families: Vec<Family>,
     /// How many strategies at the end of each family's are the common ones.
@@ -170,6 +173,7 @@ impl Experiment {
 
         let mut prompts = written.prompts.get_ref().clone();
         prompts.tokenizer = prompts.tokenizer.as_deref().map(beside);
+        prompts.check = written.check.clone();
         prompts.settle(&folder, overrides).map_err(at(written.prompts.span()))?;
 
         let family = |arm: &WrittenArm| {
@@ -195,6 +199,7 @@ impl Experiment {
             seeds: seeds.into_inner(),
             precision: written.precision,
             trace: written.trace,
+            check: written.check.clone(),
             source: source.text().to_owned(),
             common: written.common.len(),
             folder: folder.clone(),

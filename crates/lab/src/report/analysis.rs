@@ -124,6 +124,7 @@ impl<'a> Findings<'a> {
                     Some(cut) => cut[index].value,
                     None => human.as_ref().and_then(|human| human.estimates[index].value),
                 };
+                let target = target.filter(|_| metrics[index].aims_at_human);
                 let verdict =
                     Verdict::new(difference.differs_from_zero(family), sides, metrics[index].goal, target);
                 Difference {
@@ -186,6 +187,10 @@ impl<'a> Analysis<'a> {
     /// The metrics of the main table. Beside those that strategies aim at, it has some that none does.
     pub fn headline(&self) -> Vec<usize> {
         let own = [
+            "correct",
+            "answers_lost",
+            "sound_altered",
+            "stuck_rate",
             "seq_rep_4",
             "loop_rate",
             "near_rep",
@@ -193,7 +198,6 @@ impl<'a> Analysis<'a> {
             "compression_ratio",
             "turn_rep",
             "phrase_rate",
-            "correct",
             "judge_nll",
             "judge_shock",
             "length",

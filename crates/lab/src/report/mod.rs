@@ -2,7 +2,7 @@
 
 pub(crate) mod analysis;
 mod chart;
-mod documents;
+pub(crate) mod documents;
 mod judged;
 mod measure;
 mod outside;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use unloop_metrics::{Cost, Text};
+use unloop_metrics::{Baseline, Cost, Text};
 
 use crate::Record;
 use crate::dataset::PREVIOUS;
@@ -12,6 +12,9 @@ use crate::judge::{Judged, Passage};
 pub struct Sample {
     pub record: Arc<Record>,
     pub judged: Arc<Judged>,
+    pub is_correct: Option<bool>,
+    /// How it stands to the baseline's text for its unit.
+    pub baseline: Option<Baseline>,
     pub extra: Vec<f64>,
     /// Its place in its panel.
     pub unit: usize,
@@ -25,7 +28,16 @@ impl Sample {
         (record.prompt_tokens, record.generation.trace) = Default::default();
         record.generation.tokens.shrink_to_fit();
         let (seed, len) = (record.seed, record.generation.tokens.len());
-        Self { record: Arc::new(record), judged: Arc::default(), extra: Vec::new(), unit: 0, seed, len }
+        Self {
+            record: Arc::new(record),
+            judged: Arc::default(),
+            is_correct: None,
+            baseline: None,
+            extra: Vec::new(),
+            unit: 0,
+            seed,
+            len,
+        }
     }
 
     pub fn is_human(&self) -> bool {
@@ -61,7 +73,9 @@ impl Sample {
             text: &generation.text[..end],
             tokens: &generation.tokens[..len],
             prompt: &record.prompt,
-            answer: record.answer.as_deref(),
+            is_correct: self.is_correct,
+            baseline: self.baseline,
+            is_reply: record.messages.is_some(),
             fields: record.fields.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect(),
             earlier: replies.chain(record.fields.get(PREVIOUS)).map(String::as_str).collect(),
             // An edit at the cut would make the cut word look broken.

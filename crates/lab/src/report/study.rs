@@ -4,10 +4,14 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use unloop_core::{Finish, Result, mistake, require};
+use unloop_metrics::Baseline;
 
 use super::judged::attach_scores;
 use super::sample::Sample;
+use crate::check::Checker;
+use crate::check::command::{Line, Verdicts};
 use crate::experiment::HUMAN;
 use crate::folder::{Folder, GENERATIONS, REFERENCES, read_lines, read_manifest};
 use crate::manifest::{ArmFacts, Manifest};
@@ -75,6 +79,15 @@ impl Run {
             })?;
         }
         attach_scores(host, path, cache, &manifest, &mut samples)?;
+        let mut verdicts = Verdicts::default();
+        for file in crate::run::shards::judged_files(path) {
+            read_lines(&file.with_file_name(crate::folder::CHECKED), |_, _, line: Option<Line>| {
+                verdicts.extend(line.map(|line| (line.key, line.correct)));
+                Ok(())
+            })?;
+        }
+        let checker = Checker::new(manifest.settings.check.as_ref(), verdicts);
+        samples.par_iter_mut().for_each(|sample| sample.is_correct = checker.is_correct(&sample.record));
 
         let label = path
             .canonicalize()
@@ -110,6 +123,7 @@ impl Run {
             [
                 ("max_tokens", settings.max_tokens.to_string()),
                 ("judge", settings.judge.clone().unwrap_or("none".into())),
+                ("check", serde_json::json!(settings.check).to_string()),
                 ("tokenizer", tokenizers.join(" and ")),
             ]
         };
@@ -158,6 +172,19 @@ impl Study {
     }
 }
 
+fn pair_with_baseline(arms: &mut [Column]) {
+    let baseline = arms[0].samples.clone();
+    let soundness: Vec<bool> = baseline.par_iter().map(|sample| sample.text(usize::MAX).is_sound()).collect();
+    for sample in arms.iter_mut().flat_map(|arm| &mut arm.samples) {
+        let partner = &baseline[sample.unit];
+        sample.baseline = Some(Baseline {
+            is_correct: partner.is_correct,
+            is_sound: soundness[sample.unit],
+            is_same: partner.record.generation.tokens == sample.record.generation.tokens,
+        });
+    }
+}
+
 /// The panel of each run's `index`th model. A unit that any arm lacks is left out of them all.
 fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
     let several = runs.len() > 1;
@@ -188,7 +215,14 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
         let sample = |(unit, key)| Sample { unit, ..samples.swap_remove(key).expect("every arm has it") };
         Column { model, facts, samples: units.iter().enumerate().map(sample).collect() }
     };
-    let arms: Vec<Column> = found.into_iter().map(column).collect();
+    let mut arms: Vec<Column> = found.into_iter().map(column).collect();
+    pair_with_baseline(&mut arms);
+    let verdicts = || arms.iter().flat_map(|arm| &arm.samples).filter_map(|sample| sample.is_correct);
+    if verdicts().next().is_some() && !verdicts().any(|is_correct| is_correct) {
+        notes.push(format!(
+            "For {model}, no text of any arm is right, so harm to answers cannot show. See that the experiment's `check` suits its answers, and that `max_tokens` leaves room for them."
+        ));
+    }
 
     // Every measure grows with length, so a reference is cut to the longest text written for its prompt.
     let reference = |(unit, (key, seed)): (usize, &Unit)| {

@@ -192,7 +192,15 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
     };
     let name = |metric: usize| analysis.metrics[metric].name.clone();
     let verdicts = [Verdict::Better, Verdict::Worse, Verdict::Higher, Verdict::Lower, Verdict::NoDifference];
+    let change = |metric: usize| {
+        let (difference, format) = (&cell.differences[metric], Format::of(findings, metric));
+        let [arm, baseline] = difference.sides.map(|side| format.number(side));
+        format!("{} {baseline} → {arm} (change {})", name(metric), format.interval(difference.estimate))
+    };
+    let losses: Vec<_> =
+        with(Verdict::Worse).filter(|&metric| analysis.metrics[metric].is_vital).map(change).collect();
     let headline = match verdicts.map(|verdict| with(verdict).count()) {
+        _ if !losses.is_empty() => format!("loses right answers: {}", losses.join(", ")),
         [0, 0, 0, 0, 0] => "cannot be compared on so few prompts".into(),
         [0, 0, 0, 0, _] => "is no different".into(),
         [0, 0, ..] => "is neither better nor worse".into(),
@@ -201,11 +209,6 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
         [better, worse, ..] => format!("is better on {} and worse on {worse}", count(better, "measure")),
     };
 
-    let change = |metric: usize| {
-        let (difference, format) = (&cell.differences[metric], Format::of(findings, metric));
-        let [arm, baseline] = difference.sides.map(|side| format.number(side));
-        format!("{} {baseline} → {arm} (change {})", name(metric), format.interval(difference.estimate))
-    };
     let labels = [
         (Verdict::Better, "Better"),
         (Verdict::Worse, "Worse"),

@@ -5,6 +5,7 @@ mod generate;
 mod plan;
 pub(crate) mod shards;
 mod store;
+mod verdicts;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -131,6 +132,7 @@ pub(crate) fn fill(
         drop((store, out));
         Store::reconcile(&folder, &plan, &HashSet::default(), true)?;
     }
+    verdicts::check_texts(host, &plan, &folder)?;
     match first_error {
         Some(error) if failed == plan.len() => {
             return Err(unloop_core::failure!("every generation failed: {error}"));

@@ -217,7 +217,8 @@ impl<'a> Plan<'a> {
 
     /// Gives a record the task's names, which may differ from those that it was made under.
     pub fn label(&self, task: Task, record: Record) -> Record {
-        let Step { id, turn, group, answer, .. } = &self.threads[task.thread].steps[task.step];
+        let Step { id, turn, group, answer, check, is_unchecked, .. } =
+            &self.threads[task.thread].steps[task.step];
         Record {
             model: self.models[task.model].facts.name.clone(),
             arm: self.arms[task.arm].facts.name.clone(),
@@ -226,6 +227,8 @@ impl<'a> Plan<'a> {
             turn: *turn,
             group: group.clone(),
             answer: answer.clone(),
+            check: *check,
+            is_unchecked: *is_unchecked,
             seed: task.seed,
             occurrence: self.threads[task.thread].occurrence,
             prompt_key: hex(self.prompt_keys[task.thread][task.step]),
@@ -279,6 +282,7 @@ impl<'a> Plan<'a> {
             precision: self.experiment.precision,
             trace: self.experiment.trace,
             phrases: phrases.clone(),
+            check: self.experiment.check.clone(),
             prompts: json!(prompts),
             prompts_digest: hex(self.prompts_digest),
             arms: self.arms.iter().map(|arm| arm.facts.clone()).collect(),

@@ -5,6 +5,7 @@ mod beam;
 mod dry;
 mod greedy;
 mod logit_bias;
+mod loops;
 mod min_p;
 mod min_tokens;
 mod mirostat;

@@ -1,45 +1,47 @@
-mod repeats;
+//! The recommended strategy: it waits until a text is stuck, and only then goes back and treats it.
 
-use std::collections::VecDeque;
+mod onset;
+mod treatment;
 
+use unloop_core::Finish;
+use unloop_loops::Evidence;
+
+use self::treatment::{Leads, Treatment};
+use super::loops::DEPTH;
+use super::loops::earlier::Earlier;
 use crate::prelude::*;
 
-/// The nudges, in nats: for a word used lately, and for each token of the repeat that a token would extend.
-const USED: f32 = 1.3;
-const EXTENDING: f32 = 0.7;
-/// With this cap the two stay under the default `margin`, so a model that is sure of a token still gets it.
-const MOST_EXTENDING: f32 = 1.2;
-/// Punctuation has to recur, so it gets this share of a nudge.
-const PUNCTUATION: f32 = 0.6;
-const LATELY: i64 = 256;
-/// Copying makes a model sure of itself, so beyond this many tokens a repeat's margin grows with its length.
-const SHORT_REPEAT: f32 = 10.0;
-/// What each discarded token adds to the price of a cut, in nats.
-const HASTE: f32 = 0.2;
-/// How far back a cut is looked for.
-const LONGEST_CUT: usize = 64;
+/// Treatment ends this many tokens after the last rewind, so that a final answer can restate a result.
+const COURSE: usize = 256;
+/// With less repetition than this at `max_tokens`, nothing is gained by looking further.
+const SUSPICIOUS: f32 = 12.0;
+/// A text that cannot end has nothing to prove by going on, so this much repetition settles it.
+const ENDLESS: f32 = 100.0;
+/// Where no more can be seen, so does this much, even with no rhythm.
+const LONG_STRETCH: f32 = 350.0;
+/// A loop with this much evidence has gone on for longer than a request is likely to ask.
+const BEYOND_ASKING: f32 = 2.0 * Evidence::THRESHOLD;
 
-/// The recommended way to stop repetition. It needs no settings.
+/// The recommended way to stop loops. It needs no settings.
 ///
-/// It nudges close choices away from what the output has used. When a repeat forms all the same, in
-/// any case or spacing, it goes back to the word where the model was least sure. Text that the model
-/// was sure of throughout stays, unless it loops. So do labels at the start of a line, a copy that the
-/// prompt began, whatever the prompt says twice, and a quotation from it of under 24 tokens. In a chat,
-/// the assistant's earlier messages are held to twice `min_length`.
+/// It lets the text run, and one that ends by itself stays as it is, token for token. One that proves
+/// to be stuck goes back to where the repeating began. From there, close choices are nudged away from
+/// what the output has used, and a repeat that forms all the same is taken back to the word where the
+/// model was least sure. With end-of-sequence banned no text can end, so it waits far less.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Rewind {
-    /// The shortest repeat that is taken back, in tokens.
-    #[schemars(range(min = 2))]
-    min_length: usize,
-    /// A repeat stays if the model put each of its words more than this many nats above the next best.
-    /// Beyond 10 tokens, that grows in proportion to its length.
-    #[schemars(range(min = 0))]
-    margin: f32,
-    /// Multiplies the nudges. At 0 it only rewinds.
-    #[schemars(range(min = 0, max = 100))]
-    nudge: f32,
-    /// Which earlier text counts: `all`, `output`, or a field of the prompt's template, which is then
-    /// held to `min_length` as the output is.
+    #[serde(flatten)]
+    treatment: Treatment,
+    /// Treats every text from its first token. That suits prose, and breaks answers that have to repeat.
+    eager: bool,
+    /// Before `max_tokens`, a text is stuck at this many times the evidence that `loops` needs.
+    #[schemars(range(min = 0.01))]
+    patience: f32,
+    /// The most tokens that are drawn past `max_tokens`, to see whether a repeat would end.
+    #[schemars(range(max = 100_000))]
+    lookahead: usize,
+    /// Where a loop may have begun: `all`; `output`, which ignores the prompt and earlier turns; or a
+    /// field of the prompt's template, which is then taken for the model's last output.
     scope: Scope,
     #[serde(flatten)]
     rewinding: Rewinding,
@@ -47,55 +49,110 @@ struct Rewind {
 
 impl Default for Rewind {
     fn default() -> Self {
-        let rewinding = Rewinding { max_visits: Some(8), ..Rewinding::default() };
-        Self { min_length: 4, margin: 3.0, nudge: 1.0, scope: Scope::All, rewinding }
+        Self {
+            treatment: Treatment::default(),
+            eager: false,
+            patience: 12.0,
+            lookahead: 256,
+            scope: Scope::All,
+            rewinding: Rewinding { max_visits: Some(8), ..Rewinding::default() },
+        }
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Watch {
+    evidence: Evidence,
+    /// Where the loop that the text is now in went [`BEYOND_ASKING`].
+    excess_start: Option<usize>,
+    leads: Leads,
+    is_undecided: bool,
+}
+
 impl Strategy for Rewind {
-    /// By how much the model favoured each of the newest tokens, newest first.
-    type State = VecDeque<f32>;
+    type State = Watch;
 
     fn role(&self) -> Role<'_> {
         Role::Detects(&self.rewinding)
     }
 
-    fn adjust(&self, _: &Self::State, path: &Path, next: &mut Candidates) {
-        let lately = path.window_start(LATELY).max(path.prompt_len())..path.len();
-        let extended = path.extensions(lately.clone(), 1);
-        let vocabulary = path.vocabulary();
-        for (token, _) in path.counts(lately) {
-            if !vocabulary.is_special(token) && !path.is_mid_word(token) {
-                let extending = extended.get(&token).map_or(0.0, |&len| EXTENDING * len as f32);
-                let share = if vocabulary.is_separator(token) { PUNCTUATION } else { 1.0 };
-                next.penalise(token, self.nudge * share * (USED + extending.min(MOST_EXTENDING)));
-            }
+    fn start(&self, path: &Path) -> Watch {
+        let lead_in = Earlier::new(path, &self.scope).lead_in();
+        Watch { evidence: Evidence::new(lead_in, path.text().len()), ..Watch::default() }
+    }
+
+    fn adjust(&self, watch: &Watch, path: &Path, next: &mut Candidates) {
+        if path.len() < self.treated_until(path) {
+            self.treatment.nudge(path, &watch.evidence, next);
         }
     }
 
-    fn accept(&self, leads: &mut Self::State, path: &Path, step: &Step) -> Option<Match> {
-        leads.truncate(LONGEST_CUT - 1);
-        leads.push_front(step.model.lead(step.token));
+    fn accept(&self, watch: &mut Watch, path: &Path, step: &Step) -> Option<Match> {
+        watch.evidence.read(path.text());
+        let is_excess = watch.evidence.looping().weight >= BEYOND_ASKING;
+        watch.excess_start = is_excess.then(|| watch.excess_start.unwrap_or(path.len() - 1));
+        watch.is_undecided = false;
 
-        let repeat = repeats::find(path, &self.scope, self.min_length)?;
-        let whole = Match::unwanted(repeat.start..path.len())
-            .with_min_len(self.min_length.min(path.len() - repeat.start));
-        let span = self.rewinding.disallowed(path, whole)?.span;
-        let margin = self.margin * (span.len() as f32 / SHORT_REPEAT).max(1.0);
-        let places = span.rev().zip(leads.iter()).filter(|&(at, _)| path.is_boundary(at));
-        let price = |&(at, lead): &(usize, &f32)| lead + HASTE * (path.len() - at) as f32;
-        let cut = match places
-            .filter(|&(_, &lead)| repeat.is_loop || lead <= margin)
-            .min_by(|a, b| price(a).total_cmp(&price(b)))
-        {
-            Some((at, _)) => at,
-            // A loop inside one word has no boundary to go back to.
-            None => repeat.is_loop.then_some(path.len() - 1)?,
+        let (earlier, untreated) = (Earlier::new(path, &self.scope), self.treated_until(path));
+        if path.len() <= untreated {
+            watch.leads.push(step);
+            return self.treatment.take_back(path, &earlier, &watch.evidence, &watch.leads, &self.rewinding);
+        }
+        watch.leads = Leads::default();
+
+        let onset = if earlier.is_echoed() {
+            path.prompt_len()
+        } else if self.is_stuck(&watch.evidence, path) {
+            onset::find(path, &watch.evidence, watch.excess_start)?
+        } else {
+            watch.is_undecided = watch.evidence.repeating().weight >= SUSPICIOUS;
+            return None;
         };
-        Some(Match::unwanted(cut..path.len()))
+        let onset = onset.max(untreated);
+        (onset < path.len()).then(|| Match::retry(onset..path.len()))
+    }
+
+    fn lookahead(&self) -> usize {
+        if self.eager { 0 } else { self.lookahead }
+    }
+
+    fn is_undecided(&self, watch: &Watch) -> bool {
+        watch.is_undecided
     }
 }
 
-impl Settings for Rewind {}
+impl Rewind {
+    /// The first position that is left to the model.
+    fn treated_until(&self, path: &Path) -> usize {
+        if self.eager { usize::MAX } else { path.last_rewind().map_or(0, |landing| landing + COURSE) }
+    }
 
-register!(rewind: Rewind, example "rewind", also "rewind/repeats.rs");
+    fn is_stuck(&self, evidence: &Evidence, path: &Path) -> bool {
+        let (looping, repeating) = (evidence.looping().weight, evidence.repeating().weight);
+        match path.ending() {
+            Some(Finish::Eos | Finish::Stop) => false,
+            _ if !path.can_end() => repeating >= ENDLESS || looping >= Evidence::THRESHOLD,
+            None => looping >= self.patience * Evidence::THRESHOLD,
+            Some(_) if path.can_look_further() => looping >= Evidence::THRESHOLD,
+            // It has had its last chance to end.
+            Some(_) => evidence.is_mid_loop() || repeating >= LONG_STRETCH,
+        }
+    }
+}
+
+impl Settings for Rewind {
+    fn prepare(&mut self, _: &mut Files) -> Result<()> {
+        if !self.eager {
+            self.rewinding.depth.get_or_insert(self.rewinding.reach().max(DEPTH));
+        }
+        Ok(())
+    }
+}
+
+register!(rewind: Rewind, example "rewind", also "rewind/onset.rs", "rewind/treatment.rs", "loops/earlier.rs");
+
+#[test]
+fn detours_leave_no_trace_in_the_treatment() {
+    crate::testing::check(&["rewind:eager"]);
+    crate::testing::check(&["rewind:patience=0.02", "greedy"]);
+}

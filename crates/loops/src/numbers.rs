@@ -1,0 +1,49 @@
+//! Tells a counter from data. Both make a text's lines differ, but only data is news.
+
+use crate::SharedMap;
+
+/// How many counters may advance side by side, as in `7 x 8 = 56`.
+const MOST_COUNTERS: usize = 4;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Numbers {
+    seen: SharedMap<()>,
+    /// Newest first.
+    latest: [u64; 2 * MOST_COUNTERS],
+    /// The number being read, if any.
+    current: Option<u64>,
+}
+
+impl Numbers {
+    pub fn push_digit(&mut self, digit: char) {
+        // Every script's ten digits are in order, so their last four bits serve for a counter's value.
+        let value = digit.to_digit(10).unwrap_or(u32::from(digit) & 0xf);
+        self.current = Some(self.current.unwrap_or(0).wrapping_mul(10).wrapping_add(value.into()));
+    }
+
+    /// Ends the number being read, if there is one. Returns whether it could not have been foreseen.
+    pub fn end_with_news(&mut self) -> bool {
+        let Some(number) = self.current.take() else { return false };
+        let is_near_seen = [number, number.wrapping_sub(1), number.wrapping_add(1)]
+            .iter()
+            .any(|neighbour| self.seen.contains_key(neighbour));
+        let keeps_step = (1..=MOST_COUNTERS).any(|lag| {
+            let (last, before) = (self.latest[lag - 1], self.latest[2 * lag - 1]);
+            number.wrapping_sub(last) == last.wrapping_sub(before)
+        });
+        self.seen.insert(number, ());
+        self.latest.rotate_right(1);
+        self.latest[0] = number;
+        !is_near_seen && !keeps_step
+    }
+}
+
+#[test]
+fn only_numbers_that_follow_no_rule_are_news() {
+    let mut numbers = Numbers::default();
+    let news = ["1990", "1991", "15", "20", "25", "1990", "812"].map(|number| {
+        number.chars().for_each(|digit| numbers.push_digit(digit));
+        numbers.end_with_news()
+    });
+    assert_eq!(news, [true, false, true, true, false, false, true]);
+}
