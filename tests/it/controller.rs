@@ -207,7 +207,9 @@ fn batching_sharing_and_drafting_change_no_text() {
     let (expected, passes, rows) = run(plain);
     let (drafted, shared) = (run(Batching { drafting: true, ..plain }), run(Batching::default()));
     assert!(drafted.1 < passes && shared.2 < rows, "both must save work");
-    for (texts, ..) in [drafted, shared, run(Batching { batch: 7, kv_memory: 9000, ..Batching::default() })] {
+    for (texts, ..) in
+        [drafted, shared, run(Batching { batch: 7, kv_memory: Some(9000), ..Batching::default() })]
+    {
         assert_eq!(texts, expected);
     }
 }

@@ -79,7 +79,8 @@ fn every_key_changes_some_text() {
     cases.extend(DETECTORS.map(|base| (base.to_owned(), REWINDING)));
     cases.extend(DETECTORS.map(|base| (format!("{base}:repair=soft"), "strength=0.01")));
 
-    let (mut tried, mut idle) = (vec![("phrases", "stock"), ("rewind", "scope"), ("loops", "piece")], Vec::new());
+    let (mut tried, mut idle) =
+        (vec![("phrases", "stock"), ("rewind", "scope"), ("loops", "piece")], Vec::new());
     for (base, items) in &cases {
         let before = texts(base);
         for item in items.split_whitespace() {

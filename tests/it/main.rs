@@ -7,7 +7,9 @@ mod controller;
 mod datasets;
 mod device;
 mod docs;
+mod endings;
 mod experiments;
+mod formats;
 mod generate;
 #[cfg(feature = "gguf")]
 mod gguf;
@@ -20,5 +22,6 @@ mod report;
 mod resume;
 mod rewind;
 mod scan;
+mod store;
 mod support;
 mod tune;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::RngExt;
 use unloop::testkit::seeded;
 
-use crate::support::{Desk, EXPERIMENT, assert_has, ended};
+use crate::support::{Desk, EXPERIMENT, assert_has, ended, files_under};
 
 /// A desk with `a.toml`, and its generations from one unbroken run.
 fn unbroken(experiment: &str) -> (Desk, String) {
@@ -24,8 +24,7 @@ fn assert_makes(desk: &Desk, options: &str, count: usize) {
 #[test]
 fn a_run_killed_at_random_moments_ends_the_same() {
     let (desk, expected) = unbroken(&EXPERIMENT.replace("limit = 8", "limit = 40"));
-    let (mut rng, file) = (seeded(0), desk.path("killed/generations.jsonl"));
-    let size = || file.metadata().map_or(0, |metadata| metadata.len());
+    let (mut rng, size) = (seeded(0), || desk.stored("killed").len());
     for round in 0..12 {
         let mut command = desk.command("run a.toml --out killed --batch 4");
         let (before, mut child) =
@@ -45,8 +44,10 @@ fn a_run_killed_at_random_moments_ends_the_same() {
 #[test]
 fn a_torn_last_line_costs_that_generation_alone() {
     let (desk, expected) = unbroken(EXPERIMENT);
-    std::fs::write(desk.path("whole/generations.jsonl"), &expected.as_bytes()[..expected.len() - 40])
-        .unwrap();
+    let store = files_under(&desk.path("whole/store"));
+    let (name, bytes) =
+        store.iter().find(|(name, _)| name.to_string_lossy().contains("generations")).unwrap();
+    std::fs::write(desk.path("whole/store").join(name), &bytes[..bytes.len() - 40]).unwrap();
     assert_makes(&desk, "", 1);
     assert!(desk.read("whole/generations.jsonl") == expected);
 }
@@ -59,11 +60,7 @@ fn a_full_disk_keeps_what_was_written() {
         format!("trap '' XFSZ; ulimit -f 40; exec '{}' run a.toml --out full", env!("CARGO_BIN_EXE_unloop"));
     let output = std::process::Command::new("sh").args(["-c", &limited]).current_dir(desk.path("")).output();
     assert_has(&ended(1, output.unwrap()).1, "generations.jsonl");
-    let kept = std::fs::read(desk.path("full/generations.jsonl"))
-        .unwrap()
-        .iter()
-        .filter(|&&byte| byte == b'\n')
-        .count();
+    let kept = desk.stored("full").len();
     assert!(kept > 0);
     assert_has(&desk.run("run a.toml --out full").1, &format!("{kept} reused"));
     assert!(desk.read("full/generations.jsonl") == expected);
@@ -132,7 +129,7 @@ fn only_what_changed_is_made_again_and_nothing_is_destroyed() {
     assert_makes(&desk, "", 0);
 
     assert_makes(desk.write("list.txt", "dog\n"), "", 16);
-    assert_eq!(desk.read("whole/archive/superseded-1.jsonl").lines().count(), 16);
+    assert_eq!(desk.stored("whole").len(), 64 + 16);
     assert_eq!(desk.records("whole").len(), 64);
     assert_makes(desk.write("list.txt", "cat\n"), "", 0);
     assert!(desk.read("whole/generations.jsonl") == first);
@@ -147,13 +144,137 @@ fn only_what_changed_is_made_again_and_nothing_is_destroyed() {
 }
 
 #[test]
-fn a_generation_that_was_redone_never_comes_back_from_the_archive() {
+fn a_changed_chat_template_redoes_the_chats_and_rescores_them() {
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "model").copy("tests/models/llama", "judge");
+    desk.write("p.jsonl", r#"{"turns": ["Hello", "More"]}"#).write(
+        "a.toml",
+        "model = 'model'\njudge = 'judge'\nmax_tokens = 8\nprompts.file = 'p.jsonl'\narm = [{name = 'a'}]",
+    );
+    let nll = |run: &str| desk.csv(&format!("{run}/summary.csv"))[0]["judge_nll"].clone();
+    let template = "{% for m in messages %}{{ m.content }}{% endfor %}{{ end }}";
+    desk.write("judge/chat_template.jinja", template).run("run a.toml --out first");
+    assert_makes(&desk, "", 2);
+    assert_makes(desk.write("judge/chat_template.jinja", &format!("{template} Arr")), "", 0);
+    assert_ne!(nll("whole"), nll("first"));
+    desk.refuses("report first whole --out both", "differ in their files or template");
+
+    let before = nll("whole");
+    assert_makes(desk.edit("a.toml", "prompts.file", "prompts.template_args.end = '!'\nprompts.file"), "", 2);
+    assert_ne!(nll("whole"), before, "the judge gets the variables too");
+    assert_makes(desk.write("model/chat_template.jinja", template), "", 2);
+
+    desk.write("judge/chat_template.jinja", "{{ broken").refuses("run a.toml --out whole", "chat template");
+    std::fs::remove_file(desk.path("judge/chat_template.jinja")).unwrap();
+    assert_has(&desk.run("run a.toml --out whole").0, "has no chat template");
+}
+
+#[test]
+fn a_model_whose_files_change_during_a_run_is_not_taken_for_the_planned_one() {
+    /// Edits the second model once the run has been planned.
+    struct Meddler<'a>(&'a Desk);
+
+    impl unloop::lab::Host for Meddler<'_> {
+        fn load(&self, model: &str, _: unloop::Precision) -> unloop::Result<unloop::AnyModel> {
+            unloop::models::load(model, Default::default())
+        }
+
+        fn outline(&self, model: &str) -> unloop::Result<(std::sync::Arc<unloop::Vocabulary>, usize)> {
+            unloop::models::outline(model)
+        }
+
+        fn fetch(&self, url: &str) -> unloop::Result<std::path::PathBuf> {
+            unloop::models::fetch_dataset(url)
+        }
+
+        fn note(&self, _: &str) {
+            self.0.edit("b/config.json", "1e-06", "1e-02");
+        }
+    }
+
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "b").write(
+        "a.toml",
+        &EXPERIMENT.replace("\"$ROOT/tests/models/llama\"", "['$ROOT/tests/models/gpt2', 'b']"),
+    );
+    let experiment = unloop::lab::Experiment::read(&desk.path("a.toml"), &Default::default()).unwrap();
+    let options = unloop::lab::RunOptions {
+        out: desk.path("whole"),
+        batching: Default::default(),
+        shard: None,
+        redo: Vec::new(),
+    };
+    let error = unloop::lab::run(&Meddler(&desk), &experiment, &options).err().unwrap();
+    assert_has(&error.to_string(), "the files of b changed during the run");
+    assert_makes(&desk, "", 48);
+}
+
+#[test]
+fn shards_merge_however_the_file_was_named_and_whatever_their_kernels() {
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "model")
+        .write("a.toml", &EXPERIMENT.replace("$ROOT/tests/models/llama", "model"));
+    desk.run(&format!("run {} --out parts --shard 1/2", desk.path("a.toml").display()));
+    for (name, bytes) in
+        files_under(&desk.path("parts/store")).into_iter().filter(|file| !file.0.ends_with("plan.json"))
+    {
+        let text = String::from_utf8(bytes).unwrap().replace("\"kernels\":\"", "\"kernels\":\"other ");
+        std::fs::write(desk.path("parts/store").join(name), text).unwrap();
+    }
+    desk.run("run a.toml --out parts --shard 2/2");
+    assert_has(&desk.run("report parts").0, "24 texts were made on other kernels");
+    assert_eq!(desk.records("parts").len(), 48);
+    for (name, bytes) in
+        files_under(&desk.path("parts")).into_iter().filter(|file| !file.0.starts_with("store"))
+    {
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(
+            !text.contains(desk.path("").to_str().unwrap()) && !text.contains(crate::support::ROOT),
+            "{name:?}"
+        );
+    }
+    assert_has(&desk.run("run a.toml --out parts").1, ", 24 to make");
+}
+
+#[test]
+fn a_user_s_own_files_stay_and_a_run_that_is_only_read_does_not_change() {
     let (desk, _) = unbroken(EXPERIMENT);
-    assert_makes(desk.edit("a.toml", "min_length=2", "min_length=3"), "", 16);
-    assert_makes(desk.edit("a.toml", "min_length=3", "min_length=2"), "--redo plain", 16);
-    assert_makes(&desk, "--redo rewind", 16);
-    // As if that run had been killed before it wrote anything.
-    assert_makes(desk.write("whole/generations.jsonl", ""), "", 48);
+    std::fs::create_dir_all(desk.path("whole/shards/notes")).unwrap();
+    let own = ["whole/plots/sweep-final.svg", "whole/shards/notes/manifest.json", "whole/store/notes.jsonl"];
+    own.iter().for_each(|name| _ = desk.write(name, "mine"));
+    for command in ["run a.toml --out whole --limit 2", "run a.toml --out whole --shard 1/4", "report whole"]
+    {
+        desk.run(command);
+    }
+    assert!(own.iter().all(|name| desk.read(name) == "mine"));
+
+    let before = files_under(&desk.path("whole"));
+    desk.run("report whole --out elsewhere");
+    assert!(files_under(&desk.path("whole")) == before);
+    assert_eq!(desk.read("elsewhere/summary.csv"), desk.read("whole/summary.csv"));
+}
+
+#[test]
+fn a_copy_without_its_store_still_reports_and_resumes() {
+    let (desk, expected) = unbroken(EXPERIMENT);
+    std::fs::remove_dir_all(desk.path("whole/store")).unwrap();
+    desk.run("report whole");
+    assert_makes(&desk, "", 0);
+    assert!(desk.read("whole/generations.jsonl") == expected);
+}
+
+#[test]
+fn texts_that_the_context_had_no_room_for_are_named() {
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "model").write("p.jsonl", r#"{"turns": ["a", "b", "c", "d"]}"#);
+    let mut config: serde_json::Value = desk.read("model/config.json").parse().unwrap();
+    config["max_position_embeddings"] = 150.into();
+    desk.write("model/config.json", &config.to_string());
+    desk.write(
+        "a.toml",
+        "model = 'model'\nmax_tokens = 70\neos = 'ban'\nprompts.file = 'p.jsonl'\narm = [{name = 'a'}]",
+    );
+    assert_has(&desk.run("run a.toml").0, "the arm a filled the model's context in");
 }
 
 #[test]
@@ -174,25 +295,11 @@ fn a_failed_generation_is_left_out_of_every_arm_and_tried_again() {
         "model = 'table.json'\nmax_tokens = 3\ncommon = ['greedy']\nprompts.file = 'prompts.txt'\n\
          arm = [{name = 'plain'}, {name = 'banned', strategies = ['bad_words:ids=0']}]",
     );
-    assert_has(&desk.run("run a.toml --out whole").0, "left out of every arm");
+    let run = || ended(1, desk.command("run a.toml --out whole").output().unwrap());
+    assert_has(&run().0, "the arm banned failed on 1 of 2 texts");
+    assert_has(&desk.read("whole/report.md"), "**banned** gets no verdict");
+    assert!(desk.csv("whole/comparisons.csv").iter().all(|row| row["verdict"].is_empty()));
     assert_eq!(desk.records("whole").iter().filter(|record| record["finish"] == "error").count(), 1);
     assert!(desk.csv("whole/summary.csv").iter().all(|row| row["n"] == "1"));
-    assert_makes(&desk, "", 1);
-}
-
-#[test]
-fn a_folder_of_format_1_opens_whole() {
-    let desk = Desk::new();
-    desk.copy("tests/runs/format-1", "run");
-    let (generations, stored) = (desk.read("run/generations.jsonl"), desk.csv("run/summary.csv"));
-    desk.run("report run");
-    assert!(desk.read("run/generations.jsonl") == generations && desk.path("run/trace.parquet").exists());
-    let fresh = desk.csv("run/summary.csv");
-    assert_eq!(fresh.len(), stored.len());
-    for (fresh, stored) in fresh.iter().zip(&stored) {
-        for column in ["arm", "n", "seq_rep_4", "judge_shock", "draws_per_token", "length"] {
-            assert_eq!(fresh[column], stored[column], "{column}");
-        }
-    }
-    desk.edit("run/manifest.json", "\"format\": 1", "\"format\": 99").refuses("report run", "upgrade");
+    assert_has(&run().1, ", 1 to make");
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -35,9 +35,10 @@ impl Desk {
 
     /// Copies in a folder of the checkout.
     pub fn copy(&self, from: &str, to: &str) -> &Self {
-        std::fs::create_dir(self.path(to)).unwrap();
-        for entry in Path::new(ROOT).join(from).read_dir().unwrap().flatten() {
-            std::fs::copy(entry.path(), self.path(to).join(entry.file_name())).unwrap();
+        for (name, bytes) in files_under(&Path::new(ROOT).join(from)) {
+            let path = self.path(to).join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, bytes).unwrap();
         }
         self
     }
@@ -69,9 +70,33 @@ impl Desk {
         self.read(&format!("{run}/generations.jsonl")).lines().map(|line| line.parse().unwrap()).collect()
     }
 
+    /// The whole lines that a run's store holds of generations, oldest first.
+    pub fn stored(&self, run: &str) -> Vec<Value> {
+        let mut files = files_under(&self.path(run).join("store"));
+        files.retain(|name, _| name.to_string_lossy().ends_with(".generations.jsonl"));
+        let lines = files.values().flat_map(|bytes| bytes.split(|&byte| byte == b'\n'));
+        lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
     pub fn csv(&self, name: &str) -> Vec<HashMap<String, String>> {
         csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
     }
+}
+
+/// Every file below a folder, by its path from there. A missing folder has none.
+pub fn files_under(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let name = PathBuf::from(entry.file_name());
+        if entry.path().is_dir() {
+            files.extend(
+                files_under(&entry.path()).into_iter().map(|(inner, bytes)| (name.join(inner), bytes)),
+            );
+        } else if let Ok(bytes) = std::fs::read(entry.path()) {
+            files.insert(name, bytes);
+        }
+    }
+    files
 }
 
 #[track_caller]

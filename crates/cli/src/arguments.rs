@@ -5,7 +5,6 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use unloop_core::{Batching, Precision, Token};
 use unloop_lab::{Overrides, Shard};
-use unloop_models::default_kv_memory;
 
 /// Decoding with backtracking for language models, and a lab that measures whether it helps.
 #[derive(Parser)]
@@ -16,9 +15,9 @@ pub struct Arguments {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<u16>,
-    /// Where models run
-    #[arg(long, global = true, value_enum, default_value = "cpu")]
-    pub device: Device,
+    /// Where models run [default: the experiment's `device`, or else cpu]
+    #[arg(long, global = true, value_enum)]
+    pub device: Option<Device>,
 }
 
 #[derive(Subcommand)]
@@ -33,7 +32,7 @@ pub enum Command {
     Score(Score),
     /// Find loops in texts from any tool
     Scan(Scan),
-    /// Score and report a run again, merge its shards, or compare several runs
+    /// Score and report a run or its shards again, or compare several runs
     Report(Report),
     /// Search each arm's settings on an equal budget, and write the best as an experiment
     Tune(Tune),
@@ -96,7 +95,7 @@ pub struct Engine {
     /// How many different texts share a pass of the model
     #[arg(long, value_name = "N", default_value = "64")]
     batch: NonZeroUsize,
-    /// The most memory for the KV cache, such as 4GB [default: half of what is free]
+    /// The most memory for the KV cache, such as 4GB [default: half of what the weights leave free]
     #[arg(long, value_name = "SIZE")]
     kv_memory: Option<ByteSize>,
     /// Compute each arm on its own, even while arms write the same text
@@ -109,7 +108,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn batching(&self) -> Batching {
-        let kv_memory = self.kv_memory.map_or_else(default_kv_memory, |size| size.as_u64() as usize);
+        let kv_memory = self.kv_memory.map(|size| size.as_u64() as usize);
         Batching {
             batch: self.batch.get(),
             kv_memory,
@@ -134,7 +133,7 @@ pub struct Run {
     /// Use only this many prompts
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
-    /// Do only this part of the prompts, from 1/N to N/N. `unloop report` merges the parts
+    /// Do only this part of the prompts, from 1/N to N/N. `unloop report` shows the parts together
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
     /// Generate this arm again. Repeatable
@@ -178,7 +177,7 @@ pub struct Request {
     /// A strategy, such as top_p:0.95. Repeatable; they run in the order given
     #[arg(long = "strategy", short, value_name = "STRATEGY")]
     pub strategies: Vec<String>,
-    /// End the text just before this. Repeatable
+    /// End the text just before this, in which \n is a line end, \t a tab and \\ a backslash. Repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub stop: Vec<String>,
     /// The most tokens to keep

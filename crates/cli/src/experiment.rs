@@ -11,6 +11,7 @@ use unloop_lab::{
 
 use crate::Outcome;
 use crate::arguments::{Report, Run, Score, Tune};
+use crate::host::Terminal;
 use crate::output::{printable, table, tell};
 
 fn report_folder(given: Option<PathBuf>, name: &str) -> PathBuf {
@@ -31,8 +32,9 @@ fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<(
     writeln!(out, "The intervals, plots and texts are in {}", folder.join("report.html").display())
 }
 
-pub fn run(out: &mut impl Write, host: &dyn Host, arguments: Run) -> Outcome {
+pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
     let experiment = Experiment::read(&arguments.experiment, &arguments.overrides())?;
+    host.follow(&experiment)?;
     let Run { shard, redo, engine, .. } = arguments;
     let options = RunOptions {
         out: report_folder(arguments.out, &experiment.name),
@@ -55,13 +57,15 @@ pub fn run(out: &mut impl Write, host: &dyn Host, arguments: Run) -> Outcome {
             "About {time}: less if arms share text or end early, more with rewinds or a judge."
         )?);
     }
-    match unloop_lab::run(host, &experiment, &options)? {
+    let ran = unloop_lab::run(host, &experiment, &options)?;
+    match ran.summary {
         Some(summary) => print(out, &summary, &options.out)?,
-        None => {
-            tell(&format!("This shard is done. `unloop report {}` merges the shards.", options.out.display()))
-        }
+        None => tell(&format!(
+            "This shard is done. `unloop report {}` reports on all the shards.",
+            options.out.display()
+        )),
     }
-    Ok(())
+    ran.failure.map_or(Ok(()), |error| Err(error.into()))
 }
 
 pub fn report(out: &mut impl Write, host: &dyn Host, Report { runs, out: folder, extra }: Report) -> Outcome {
@@ -86,7 +90,7 @@ pub fn score(out: &mut impl Write, host: &dyn Host, arguments: Score) -> Outcome
     Ok(())
 }
 
-pub fn tune(out: &mut impl Write, host: &dyn Host, arguments: Tune) -> Outcome {
+pub fn tune(out: &mut impl Write, host: &Terminal, arguments: Tune) -> Outcome {
     require!(
         arguments.target.is_none_or(|target| (0.0..=1.0).contains(&target)),
         "--target takes a number from 0 to 1"
@@ -95,6 +99,7 @@ pub fn tune(out: &mut impl Write, host: &dyn Host, arguments: Tune) -> Outcome {
         &arguments.experiment,
         &Overrides { prompts: arguments.prompts, ..Overrides::default() },
     )?;
+    host.follow(&experiment)?;
     let folder = report_folder(arguments.out, &format!("{}-trials", experiment.name));
     let options = TuneOptions {
         run: RunOptions { out: folder, batching: arguments.engine.batching(), shard: None, redo: Vec::new() },

@@ -15,6 +15,19 @@ use crate::{Halt, Outcome};
 
 const PROMPT_LIMIT: u64 = 4 << 20;
 
+/// A shell hands over `\n` as it was typed. `\t` before a letter is left for LaTeX's commands, such as `\text`.
+fn unescape(stop: &str) -> String {
+    let plain = |part: &str| {
+        let part = part.replace("\\r\\n", "\r\n").replace("\\n", "\n");
+        let mut pieces = part.split("\\t");
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |text, piece| {
+            text + if piece.starts_with(char::is_lowercase) { "\\t" } else { "\t" } + piece
+        })
+    };
+    stop.split("\\\\").map(plain).collect::<Vec<_>>().join("\\")
+}
+
 /// A request, checked as far as it can be without its model.
 pub struct Checked<'a> {
     request: &'a Request,
@@ -26,8 +39,11 @@ pub struct Checked<'a> {
 
 impl Request {
     pub fn check(&self) -> Result<Checked<'_>> {
-        let mut limits =
-            Limits { stop: self.stop.clone(), ban_eos: self.eos == Eos::Ban, ..Limits::new(self.max_tokens) };
+        let mut limits = Limits {
+            stop: self.stop.iter().map(|stop| unescape(stop)).collect(),
+            ban_eos: self.eos == Eos::Ban,
+            ..Limits::new(self.max_tokens)
+        };
         limits.max_draws = self.max_draws.unwrap_or(limits.max_draws);
         limits.check()?;
         let file = self
@@ -48,7 +64,7 @@ impl Request {
             asked: Asked {
                 text: file.transpose()?.or(self.source.prompt.clone()).unwrap_or_default(),
                 messages,
-                fields: Default::default(),
+                ..Asked::default()
             },
             template_args: serde_json::from_str(&self.template_args)
                 .map_err(|error| mistake!("--template-args: {error}"))?,
@@ -131,4 +147,13 @@ pub fn generate(
         _ => {}
     }
     Ok(())
+}
+
+#[test]
+fn a_stop_string_is_read_as_it_was_meant() {
+    let cases =
+        [(r"\n\nuser:", "\n\nuser:"), (r"\t", "\t"), (r"\text{\end", r"\text{\end"), (r"\\nabla", r"\nabla")];
+    for (typed, meant) in cases {
+        assert_eq!(unescape(typed), meant);
+    }
 }

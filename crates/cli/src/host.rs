@@ -1,14 +1,16 @@
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use unloop_core::{AnyModel, Precision, Result, Vocabulary};
-use unloop_lab::Host;
-use unloop_models::{Device, Options};
+use unloop_core::{AnyModel, Precision, Result, Vocabulary, mistake};
+use unloop_lab::{Experiment, Host};
+use unloop_models::Options;
 
+use crate::arguments::Device;
 use crate::output::{printable, tell};
 
 /// How often a log, which cannot redraw a bar, gets a line.
@@ -16,20 +18,33 @@ const LOG_EVERY: Duration = Duration::from_secs(30);
 
 /// Real models, with progress on standard error.
 pub struct Terminal {
-    device: Device,
+    device: Cell<Option<Device>>,
     /// The task under way, and when the log last heard of it.
     task: RefCell<Option<(ProgressBar, Instant)>>,
 }
 
 impl Terminal {
-    pub fn new(device: Device) -> Self {
-        Self { device, task: RefCell::default() }
+    pub fn new(device: Option<Device>) -> Self {
+        Self { device: Cell::new(device), task: RefCell::default() }
+    }
+
+    /// Takes the experiment's device, unless the command line has named one.
+    pub fn follow(&self, experiment: &Experiment) -> Result<()> {
+        if let Some((name, place)) = &experiment.device {
+            let device = Device::from_str(name, false)
+                .map_err(|_| mistake!("{place}: `device` takes cpu, cuda or wgpu, not `{name}`"))?;
+            self.device.set(self.device.get().or(Some(device)));
+        }
+        Ok(())
     }
 }
 
 impl Host for Terminal {
     fn load(&self, model: &str, precision: Precision) -> Result<AnyModel> {
-        unloop_models::load(model, Options { precision, device: self.device })
+        unloop_models::load(
+            model,
+            Options { precision, device: self.device.get().unwrap_or(Device::Cpu).into() },
+        )
     }
 
     fn outline(&self, model: &str) -> Result<(Arc<Vocabulary>, usize)> {

@@ -63,7 +63,7 @@ fn run(arguments: Arguments) -> Outcome {
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
     pool.build_global().map_err(|error| failure!("cannot start the threads: {error}"))?;
-    let (out, host) = (&mut std::io::stdout(), &host::Terminal::new(arguments.device.into()));
+    let (out, host) = (&mut std::io::stdout(), &host::Terminal::new(arguments.device));
     match arguments.command {
         Command::Run(arguments) => experiment::run(out, host, arguments),
         Command::Generate(arguments) => generate::generate(out, host, arguments),

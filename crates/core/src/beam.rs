@@ -13,6 +13,7 @@ struct Beam {
     /// The sum of its tokens' log-probabilities, as the chain left them.
     score: f32,
     trace: Vec<Drawn>,
+    mid_word_edits: Vec<usize>,
 }
 
 /// Beam search, by the rules of transformers with `early_stopping=False`.
@@ -39,7 +40,7 @@ impl Beams {
         let (history, dice) = job.begin(vocabulary);
         let ending = job.limits.ending(&history, context);
         let branch = Branch::new(history, &job, Moment::plain(&dice), 0);
-        let beam = Beam { branch, score: 0.0, trace: Vec::new() };
+        let beam = Beam { branch, score: 0.0, trace: Vec::new(), mid_word_edits: Vec::new() };
         let (live, ended) = match ending {
             Some(finish) => (Vec::new(), vec![(beam, finish)]),
             None => (vec![beam], Vec::new()),
@@ -60,8 +61,20 @@ impl Beams {
         next
     }
 
-    fn extend(&mut self, parent: &Beam, score: f32, step: &Step) -> (Beam, Option<Finish>) {
-        let mut beam = Beam { branch: parent.branch.fork(), score, trace: parent.trace.clone() };
+    fn extend(
+        &mut self,
+        parent: &Beam,
+        score: f32,
+        step: &Step,
+        breaks_word: bool,
+    ) -> (Beam, Option<Finish>) {
+        let mut beam = Beam {
+            branch: parent.branch.fork(),
+            score,
+            trace: parent.trace.clone(),
+            mid_word_edits: parent.mid_word_edits.clone(),
+        };
+        beam.mid_word_edits.extend(breaks_word.then(|| parent.branch.history.output_text().len()));
         beam.trace.extend(self.job.trace.then(|| Drawn::new(beam.branch.history.len(), step)));
         beam.branch.history.push(step.token);
         let ending = self.job.limits.ending(&beam.branch.history, self.context);
@@ -95,8 +108,10 @@ impl Decoder for Beams {
         options.sort_by(|a, b| b.0.total_cmp(&a.0));
 
         for (rank, &(score, index, token)) in options.iter().take(shortlist).enumerate() {
+            let breaks_word =
+                parents[index].branch.overrules_word(&chains[index], || models[index].best(), token);
             let step = Step { token, model: &models[index], chain: &chains[index].distribution() };
-            match self.extend(&parents[index], score, &step) {
+            match self.extend(&parents[index], score, &step, breaks_word) {
                 (beam, None) => self.live.push(beam),
                 (beam, Some(finish)) if rank < self.width => {
                     let place = self
@@ -132,6 +147,11 @@ impl Decoder for Beams {
     fn into_generation(mut self: Box<Self>) -> Generation {
         let (best, finish) = self.ended.swap_remove(0);
         let generation = Generation::new(&best.branch.history, finish, &self.job.limits);
-        Generation { drawn: self.dice.draws(), trace: best.trace, ..generation }
+        Generation {
+            drawn: self.dice.draws(),
+            trace: best.trace,
+            mid_word_edits: best.mid_word_edits,
+            ..generation
+        }
     }
 }

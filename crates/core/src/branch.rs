@@ -2,14 +2,15 @@ use std::sync::Arc;
 
 use crate::chain::Running;
 use crate::path::Moment;
-use crate::{Candidates, History, Job, Match, Path, Step};
+use crate::{Candidates, Finish, History, Job, Match, Path, Step, Token};
 
 /// A history and every strategy's state along it: all that a rewind takes back.
 pub(crate) struct Branch {
     pub history: History,
     job: Arc<Job>,
     running: Vec<Box<dyn Running>>,
-    depth: usize,
+    /// How many of the newest tokens it can still take back, after the next.
+    pub depth: usize,
 }
 
 /// A strategy's three hooks toss separate coins.
@@ -58,6 +59,26 @@ impl Branch {
             matches.extend(rewinding.disallowed(&path, found).map(|found| (index, found)));
         }
         matches
+    }
+
+    /// Whether an edit kept the model from going on with a word, so that `taken` comes next instead of its `favourite`.
+    pub fn overrules_word(
+        &self,
+        next: &Candidates,
+        favourite: impl Fn() -> Option<Token>,
+        taken: Token,
+    ) -> bool {
+        let best = next.edited().next().and_then(|_| favourite()).filter(|&best| best != taken);
+        best.is_some_and(|best| self.history.is_mid_word(best) && next.edited().any(|token| token == best))
+    }
+
+    /// Asks each strategy, as if the text were ending.
+    pub fn may_end(&self, moment: Moment) -> bool {
+        let moment = Moment { ending: moment.ending.or(Some(Finish::Length)), ..moment };
+        let mut running = self.running.iter().enumerate();
+        running.all(|(link, running)| {
+            running.may_end(&path(&self.history, moment, &self.job, link, Hook::Accept))
+        })
     }
 
     pub fn is_undecided(&self) -> bool {

@@ -131,6 +131,7 @@ pub(crate) trait Running: Any + Send + Sync {
     fn adjust(&self, path: &Path, next: &mut Candidates);
     /// Moves on one token, and keeps at most `depth` earlier states.
     fn accept(&mut self, path: &Path, step: &Step, depth: usize) -> Option<Match>;
+    fn may_end(&self, path: &Path) -> bool;
     fn is_undecided(&self) -> bool;
     fn go_back(&mut self, tokens: usize);
     fn fork(&self) -> Box<dyn Running>;
@@ -152,10 +153,12 @@ impl<S: Strategy> Running for Timeline<S> {
 
     fn accept(&mut self, path: &Path, step: &Step, depth: usize) -> Option<Match> {
         self.earlier.push_back(self.current.clone());
-        if self.earlier.len() > depth {
-            self.earlier.pop_front();
-        }
+        self.earlier.drain(..self.earlier.len().saturating_sub(depth));
         self.strategy.accept(&mut self.current, path, step)
+    }
+
+    fn may_end(&self, path: &Path) -> bool {
+        self.strategy.may_end(&self.current, path)
     }
 
     fn is_undecided(&self) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use crate::branch::Branch;
+use crate::cut::splits_character;
 use crate::decoder::{Decoder, Progress};
 use crate::dice::Dice;
 use crate::ledger::Ledger;
@@ -47,8 +48,7 @@ impl Controller {
     pub fn new(job: Job, vocabulary: &Arc<Vocabulary>, context: usize) -> Self {
         let (history, dice) = job.begin(vocabulary);
         let (frontier, finish) = (history.len(), job.limits.ending(&history, context));
-        let depth = job.chain.depth().saturating_add(job.chain.lookahead(job.limits.max_tokens));
-        let branch = Branch::new(history, &job, Moment::plain(&dice), depth);
+        let branch = Branch::new(history, &job, Moment::plain(&dice), 0);
         let (ledger, marks, rewinds, trace) = Default::default();
         Self { job, context, branch, ledger, dice, marks, frontier, rewinds, trace, finish, asked: None }
     }
@@ -67,7 +67,7 @@ impl Controller {
         let Some(token) = self.draw(&mut next) else { return self.back_out() };
 
         let model = Distribution::deferred(&logits);
-        let mid_word_edit = self.overrules_word(&next, || favourite.or_else(|| model.best()), token);
+        let mid_word_edit = self.branch.overrules_word(&next, || favourite.or_else(|| model.best()), token);
         let unlisted;
         let chain = match (favourite, self.asked) {
             (Some(_), Some(Asked::Best { .. })) => {
@@ -79,14 +79,12 @@ impl Controller {
         let step = Step { token, model: &model, chain: &chain };
         self.note(&step, logits, Mark { mid_word_edit, ..Mark::default() });
         self.branch.history.push(token);
-        if !self.is_looking_ahead() {
-            self.frontier =
-                self.frontier.max(self.branch.history.len().saturating_sub(self.job.chain.depth()));
-        }
+        self.move_frontier();
         let ending = self.job.limits.ending(&self.branch.history, self.context);
         let can_look_further = ending == Some(Finish::Length) && self.has_room_to_look();
         let moment = Moment { ending, can_look_further, ..self.ledger.moment(&self.dice) };
         let mut matches = self.branch.accept(moment, &step);
+        self.marks.last_mut().expect("a token was just drawn").is_bad_ending = !self.branch.may_end(moment);
         if self.is_looking_ahead() {
             matches.retain(|(link, _)| self.job.chain.links()[*link].lookahead() > 0);
         }
@@ -102,10 +100,28 @@ impl Controller {
             Verdict::Rewind { to, .. } | Verdict::Stop { to, .. } if to >= self.limit() => self.end(ending),
             Verdict::Rewind { link, to } => self.rewind(Some(link), to),
             Verdict::Stop { link, to } => {
-                self.rewind(Some(link), to);
+                self.rewind(Some(link), self.last_good_ending(to));
                 self.finish = Some(Finish::Budget);
             }
         }
+    }
+
+    /// Follows the newest token at the chain's depth, but only to where the text could end.
+    fn move_frontier(&mut self) {
+        let len = self.branch.history.len();
+        let trailing = len.saturating_sub(self.job.chain.depth());
+        if trailing > self.frontier && !self.is_looking_ahead() {
+            self.frontier = self.last_good_ending(trailing);
+        }
+        self.branch.depth = len - self.frontier;
+    }
+
+    /// The greatest length up to `len` at which the text ends in nothing forbidden.
+    fn last_good_ending(&self, len: usize) -> usize {
+        let start = self.branch.history.prompt_len();
+        (self.frontier + 1..=len)
+            .rfind(|len| !self.marks[len - 1 - start].is_bad_ending)
+            .unwrap_or(self.frontier)
     }
 
     /// The length of the history at `max_tokens`.
@@ -152,14 +168,6 @@ impl Controller {
         }
     }
 
-    /// Whether an edit kept the model from going on with a word.
-    fn overrules_word(&self, next: &Candidates, favourite: impl Fn() -> Option<Token>, taken: Token) -> bool {
-        let best = next.edited().next().and_then(|_| favourite()).filter(|&best| best != taken);
-        best.is_some_and(|best| {
-            self.branch.history.is_mid_word(best) && next.edited().any(|token| token == best)
-        })
-    }
-
     /// Records a draw, with what only some chains need to know of it.
     fn note(&mut self, step: &Step, logits: &Logits, mut mark: Mark) {
         let token = step.token;
@@ -203,6 +211,10 @@ impl Controller {
         } else if last < self.frontier {
             self.finish = Some(Finish::DeadEnd);
         } else if self.out_of_draws() {
+            let to = self.last_good_ending(history.len());
+            if to <= last {
+                self.rewind(None, to);
+            }
             self.finish = Some(Finish::Budget);
         } else {
             self.ledger.ban(history.prefix(last), history.tokens()[last]);
@@ -214,8 +226,16 @@ impl Controller {
         let history = &self.branch.history;
         let (start, from) = (history.prompt_len(), history.len());
         let by = link.map_or(Finish::DeadEnd.name(), |link| self.job.chain.links()[link].name()).to_owned();
-        let discarded = history.text_of(to..from).to_str_lossy().into_owned();
-        self.rewinds.push(Rewind { by, from, to, discarded, offset: history.text_of(start..to).len() });
+        // A character that loses its last bytes is discarded whole, even if the next one begins alike.
+        let whole = (start..=to).rfind(|&position| !splits_character(history, position)).unwrap_or(to);
+        let discarded = complete_text(history.text_of(whole..from)).to_str_lossy().into_owned();
+        self.rewinds.push(Rewind {
+            by,
+            from,
+            to: whole,
+            discarded,
+            offset: history.text_of(start..whole).len(),
+        });
         self.ledger.land(link, to);
         self.truncate(to);
     }

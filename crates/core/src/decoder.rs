@@ -44,3 +44,22 @@ pub(crate) fn decoder(job: Job, vocabulary: &Arc<Vocabulary>, context: usize) ->
         }
     }
 }
+
+/// Stands in for a job that failed before it began.
+pub(crate) struct Unstarted;
+
+impl Decoder for Unstarted {
+    fn histories(&self) -> Vec<&History> {
+        Vec::new()
+    }
+
+    fn step(&mut self, _: &[Logits]) {}
+
+    fn progress(&self) -> Progress<'_> {
+        Progress::default()
+    }
+
+    fn into_generation(self: Box<Self>) -> Generation {
+        Generation::failed("it never began")
+    }
+}

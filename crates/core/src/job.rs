@@ -33,8 +33,9 @@ impl Limits {
     }
 
     pub(crate) fn apply_bans(&self, vocabulary: &Vocabulary, next: &mut Candidates) {
-        if self.ban_eos {
-            vocabulary.end_tokens().iter().for_each(|&token| next.ban(token));
+        let end_tokens = if self.ban_eos { vocabulary.end_tokens() } else { &[] };
+        for &token in end_tokens.iter().chain(vocabulary.suppressed()) {
+            next.ban(token);
         }
     }
 

@@ -68,6 +68,8 @@ pub struct Capacity {
     pub cheap_rows: usize,
     /// The most bytes of cache that its device can hold.
     pub cache_bytes: usize,
+    /// The bytes that the cache gets unless the user says otherwise, judged with the weights in place.
+    pub spare_bytes: usize,
     /// Whether its logits stay on a device, so that `extend` returns while the pass is still running.
     pub is_asynchronous: bool,
 }
@@ -80,6 +82,7 @@ impl Default for Capacity {
             page_bytes: 0,
             cheap_rows: 1,
             cache_bytes: usize::MAX,
+            spare_bytes: usize::MAX,
             is_asynchronous: false,
         }
     }

@@ -87,6 +87,12 @@ impl<'a> Path<'a> {
         self.moment.ending
     }
 
+    /// The offset where the text would end for a stop string: one that is complete, or else only begun.
+    pub fn stop_start(&self) -> Option<usize> {
+        let begun = self.limits.held_back(self.output_text());
+        self.limits.stop_offset(self).or((begun > 0).then(|| self.text().len() - begun))
+    }
+
     /// Whether the text could end by itself, with end-of-sequence or a stop string.
     pub fn can_end(&self) -> bool {
         let has_eos = !self.limits.ban_eos && !self.vocabulary().end_tokens().is_empty();

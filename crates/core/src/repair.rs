@@ -15,6 +15,8 @@ pub(crate) struct Mark {
     pub log_odds: f64,
     pub let_through: bool,
     pub mid_word_edit: bool,
+    /// Whether a text that stopped after this token would end in something forbidden.
+    pub is_bad_ending: bool,
 }
 
 pub(crate) enum Verdict {

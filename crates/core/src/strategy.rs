@@ -29,6 +29,12 @@ pub trait Strategy: Send + Sync + 'static {
         None
     }
 
+    /// Whether the text may stop here, for a detector that needs to see what follows a word to forbid it.
+    /// Where it may not, the text never becomes final, and a dead end or a spent budget goes further back.
+    fn may_end(&self, _state: &Self::State, _path: &Path) -> bool {
+        true
+    }
+
     /// The most tokens past `max_tokens` that a detector may ask for, to see how the text would go on.
     fn lookahead(&self) -> usize {
         0

@@ -1,5 +1,7 @@
 //! Bytes as text.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use crate::{Result, mistake, require};
@@ -14,19 +16,41 @@ pub fn complete_text(bytes: &[u8]) -> &[u8] {
 
 /// A user's file of at most `limit` bytes: UTF-8, or whatever its byte-order mark says.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    decode_text(&read_bytes(path, limit)?).map_err(|error| error.within(path.display()))
+}
+
+/// A file or a pipe of at most `limit` bytes.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let name = path.display();
-    let unreadable = |error| mistake!("cannot read {name}: {error}");
-    let size = path.metadata().map_err(unreadable)?.len();
+    let file = File::open(path).map_err(|error| mistake!("cannot read {name}: {error}"))?;
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
     require!(size <= limit, "{name} has {} MB, over the limit of {} MB", size >> 20, limit >> 20);
-    let bytes = std::fs::read(path).map_err(unreadable)?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    require!(!malformed && !text.contains('\0'), "{name}: this is not UTF-8 text; save it as UTF-8");
+    read_up_to(file, limit).map_err(|error| error.within(name))
+}
+
+/// All of a stream, whose size is only known by reading it.
+pub fn read_up_to(stream: impl Read, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    stream.take(limit + 1).read_to_end(&mut bytes).map_err(|error| mistake!("cannot read it: {error}"))?;
+    require!(bytes.len() as u64 <= limit, "it is over the limit of {} MB", limit >> 20);
+    Ok(bytes)
+}
+
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    require!(!malformed && !text.contains('\0'), "this is not UTF-8 text; save it as UTF-8");
     Ok(text.into_owned())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_endless_stream_is_refused_at_the_limit() {
+        assert_eq!(read_up_to(std::io::repeat(b'a'), 1 << 20), Err(mistake!("it is over the limit of 1 MB")));
+        assert_eq!(read_up_to(&b"ab"[..], 2).unwrap(), b"ab");
+    }
 
     #[test]
     fn only_an_unfinished_last_character_is_left_out() {

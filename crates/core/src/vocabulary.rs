@@ -20,6 +20,15 @@ pub trait Tokenizer: Send + Sync {
     fn render_chat(&self, _messages: &[Message], _arguments: &Map<String, Value>) -> Result<String> {
         Err(no_chat_template())
     }
+
+    /// A text that changes whenever the chat format does, so that a run notices. `None` if there is no format.
+    fn chat_format(&self) -> Result<Option<String>> {
+        let chat = ["user", "assistant", "user"].map(|role| Message::new(role, " <think>a</think> b "));
+        match self.render_chat(&chat, &Map::new()) {
+            Err(error) if error == no_chat_template() => Ok(None),
+            rendered => rendered.map(Some),
+        }
+    }
 }
 
 pub fn no_chat_template() -> Error {
@@ -40,6 +49,7 @@ pub struct Vocabulary {
     first_classes: Vec<Class>,
     end_tokens: Vec<Token>,
     start_token: Option<Token>,
+    suppressed: Vec<Token>,
     tokenizer: Box<dyn Tokenizer>,
 }
 
@@ -60,7 +70,23 @@ impl Vocabulary {
             false => Class::at_start(&piece.bytes),
         };
         let first_classes = pieces.iter().map(first_class).collect();
-        Ok(Self { pieces, first_classes, end_tokens, start_token, tokenizer: Box::new(tokenizer) })
+        Ok(Self {
+            pieces,
+            first_classes,
+            end_tokens,
+            start_token,
+            suppressed: Vec::new(),
+            tokenizer: Box::new(tokenizer),
+        })
+    }
+
+    /// Names tokens that the model's makers say must never be drawn.
+    pub fn with_suppressed(self, suppressed: Vec<Token>) -> Result<Self> {
+        self.check(&suppressed).map(|()| Self { suppressed, ..self })
+    }
+
+    pub fn suppressed(&self) -> &[Token] {
+        &self.suppressed
     }
 
     pub fn size(&self) -> usize {

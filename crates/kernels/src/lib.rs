@@ -119,3 +119,7 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     fn attend(&self, qkv: Rows<Self>, pool: &mut Self::Pool, attention: Attention, pass: &Pass)
     -> Rows<Self>;
 }
+
+/// This crate's code, so that a run notices an edit to it.
+#[doc(hidden)]
+pub static SOURCE: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");

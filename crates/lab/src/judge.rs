@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use unloop_core::{Distribution, Extend, Message, Model, Prompt, Result, Token, Vocabulary, failure};
 
 /// Tokens in one pass. Each gets a row of logits, so this bounds the memory.
@@ -29,15 +30,20 @@ pub struct Judged {
 
 impl Passage<'_> {
     /// All the tokens, and the ends of the last ones, which hold the continuation.
-    fn encode(&self, vocabulary: &Vocabulary) -> Result<(Vec<Token>, Vec<u32>)> {
+    pub fn encode(
+        &self,
+        vocabulary: &Vocabulary,
+        template_args: &Map<String, Value>,
+    ) -> Result<(Vec<Token>, Vec<u32>)> {
         let tokenizer = vocabulary.tokenizer();
         // Prompt and text are split together, as the judge would have met them in training.
         let mut tokens =
             match self.messages.map(|earlier| [earlier, &[Message::new("user", self.prompt)]].concat()) {
                 None => tokenizer.encode_prompt(&[self.prompt, self.text].concat())?,
-                Some(chat) => match tokenizer.render_chat(&chat, &Default::default()) {
+                Some(chat) => match tokenizer.render_chat(&chat, template_args) {
                     Ok(rendered) => tokenizer.encode(&(rendered + self.text))?,
-                    Err(unloop_core::Error::Input(_)) => {
+                    // The report says so.
+                    Err(error) if error == unloop_core::no_chat_template() => {
                         let contents: Vec<&str> =
                             chat.iter().map(|message| message.content.as_str()).chain([self.text]).collect();
                         tokenizer.encode_prompt(&contents.join("\n\n"))?
@@ -75,6 +81,7 @@ struct Window<S> {
 pub fn judge<M: Model>(
     model: &mut M,
     passages: &[Passage],
+    template_args: &Map<String, Value>,
     mut deliver: impl FnMut(usize, Judged) -> Result<()>,
 ) -> Result<()> {
     // The last token of a window is only predicted, so it needs no room.
@@ -86,7 +93,7 @@ pub fn judge<M: Model>(
             < PASS_TOKENS
             && let Some((passage, text)) = upcoming.next()
         {
-            let (tokens, ends) = text.encode(&vocabulary)?;
+            let (tokens, ends) = text.encode(&vocabulary, template_args)?;
             let mut scored = tokens.len() - ends.len();
             while scored < tokens.len() {
                 let start = scored.saturating_sub(longest / 2).min(tokens.len().saturating_sub(longest));
@@ -201,7 +208,7 @@ mod tests {
         let passages: Vec<_> =
             texts.iter().map(|text| Passage { messages: None, prompt: "The dog", text }).collect();
         let mut all = Vec::new();
-        judge(&mut model, &passages, |index, judged| {
+        judge(&mut model, &passages, &Map::new(), |index, judged| {
             all.push((index, judged));
             Ok(())
         })

@@ -3,24 +3,23 @@
 mod check;
 pub mod dataset;
 mod experiment;
-mod folder;
 mod host;
+mod identity;
 mod judge;
-mod manifest;
-mod record;
 mod report;
 mod run;
 mod scan;
 mod score;
+mod store;
 mod tune;
 
 pub use experiment::{Eos, Experiment, Overrides};
 pub use host::Host;
-pub use record::Record;
 pub use report::{ReportOptions, Section, Summary, Table, report};
-pub use run::{Forecast, RunOptions, Shard, forecast, run};
+pub use run::{Forecast, Ran, RunOptions, forecast, run};
 pub use scan::{Finding, ScanOptions, scan};
 pub use score::{ScoreOptions, score};
+pub use store::{Record, Shard};
 pub use tune::{TuneOptions, Tuned, tune};
 
 /// A value as people write it: text without its quotation marks.
@@ -36,4 +35,15 @@ fn hex(hash: u128) -> String {
 /// A hash of any data, which is the same on every machine.
 fn digest(data: &impl serde::Serialize) -> u128 {
     xxhash_rust::xxh3::xxh3_128(&serde_json::to_vec(data).expect("it is plain data"))
+}
+
+/// The end of each path, with just enough of its folders to tell it from the others: what a report may show of it.
+fn short_names(paths: &[std::path::PathBuf]) -> Vec<String> {
+    let name = |path: &std::path::PathBuf| {
+        let parts: Vec<_> = path.components().collect();
+        let ends = (0..parts.len()).rev().map(|start| parts[start..].iter().collect::<std::path::PathBuf>());
+        let mut unique = ends.filter(|end| paths.iter().all(|other| other == path || !other.ends_with(end)));
+        unique.next().unwrap_or(path.clone()).display().to_string()
+    };
+    paths.iter().map(name).collect()
 }

@@ -35,6 +35,7 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
     let passages = passages(&rows, &options.column).map_err(|error| error.within(file.display()))?;
     let phrases =
         options.phrases.as_ref().map(|path| read_text(path, Files::LIMIT)).transpose()?.unwrap_or_default();
+    let phrases = phrase_list(&phrases)?.into_iter().map(str::to_owned).collect();
 
     let mut tokens = vec![Vec::new(); passages.len()];
     match &options.tokenizer {
@@ -49,7 +50,7 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
     }
     let mut judged = vec![Judged::default(); passages.len()];
     if let Some(model) = &options.judge {
-        judge(&mut host.load(model, options.precision)?, &passages, |index, scores| {
+        judge(&mut host.load(model, options.precision)?, &passages, &Default::default(), |index, scores| {
             judged[index] = scores;
             host.progress("judge", index as u64 + 1, passages.len() as u64);
             Ok(())
@@ -62,10 +63,7 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
     };
     let texts: Vec<Text> = (0..passages.len()).map(text).collect();
     let corpus = Corpus::new(&texts);
-    let metrics = Metric::all(&Setting {
-        phrases: phrase_list(&phrases).map(str::to_owned).collect(),
-        ..Setting::default()
-    });
+    let metrics = Metric::all(&Setting { phrases, ..Setting::default() });
     let known = metrics.into_iter().filter(|metric| options.tokenizer.is_some() || metric.name != "length");
     Ok(known.filter_map(|metric| Some((metric.name.clone(), metric.of(&corpus)?))).collect())
 }

@@ -10,7 +10,7 @@ use crate::dataset::Selection;
 use crate::experiment::{Arm, Axis, Family, Point, substitute};
 use crate::report::Study;
 use crate::report::analysis::{Analysis, Cell};
-use crate::run::fill;
+use crate::run::{Filled, fill};
 use crate::{Experiment, Host, RunOptions};
 
 /// A trial whose texts are shorter than this share of the baseline's is stopping early.
@@ -125,8 +125,12 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
     );
     require!(!options.write.exists(), "{} exists already; remove or rename it", options.write.display());
     let selection = Selection::HeldOut(options.prompts);
-    let threads =
-        experiment.prompts.load(host, &experiment.models[0], experiment.limits.max_tokens, selection)?;
+    let threads = experiment.prompts.load(
+        host,
+        &experiment.models[0].location,
+        experiment.limits.max_tokens,
+        selection,
+    )?;
     let has_references = threads.iter().flat_map(|thread| &thread.steps).any(|step| step.reference.is_some());
     require!(
         options.target.is_some() || has_references,
@@ -141,8 +145,11 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
     for count in [options.budget.div_ceil(2), options.budget] {
         searches.iter_mut().for_each(|search| search.propose(count));
         let arms = searches.iter().map(|search| search.arms(experiment)).collect::<Result<Vec<_>>>()?;
-        let folder = fill(host, experiment, arms.into_iter().flatten().collect(), selection, &options.run)?;
-        let study = Study::of_folder(host, &folder)?;
+        let Filled { folder, view, failure } =
+            fill(host, experiment, arms.into_iter().flatten().collect(), selection, &options.run)?;
+        // Trials cannot be ranked on the prompts that are left.
+        failure.map_or(Ok(()), Err)?;
+        let study = Study::new(host, &[view], Some(&folder))?;
         let results = results(&Analysis::new(&study), options.target)?;
         for search in &mut searches {
             let trials = search.trials.iter().map(|(name, place)| {

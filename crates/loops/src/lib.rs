@@ -19,3 +19,7 @@ pub use rule::{Loop, Rule, RuleName, Text, Watcher};
 /// A map from hashes whose clones share their memory. Its own hasher is fixed, so that equal maps print alike.
 type SharedMap<V> =
     imbl::GenericHashMap<u64, V, foldhash::fast::FixedState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// This crate's code, so that a run notices an edit to it.
+#[doc(hidden)]
+pub static SOURCE: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");

@@ -1,10 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use hf_hub::RepoTypeModel;
 use serde::de::DeserializeOwned;
 use unloop_core::{Result, failure, mistake, read_text, require};
 
-use crate::hub::Repository;
+use crate::hub::{Kind, Repository};
 
 /// For a model's files other than its weights.
 pub const FILE_LIMIT: u64 = 1 << 30;
@@ -12,7 +11,7 @@ pub const FILE_LIMIT: u64 = 1 << 30;
 /// A model's files as transformers saves them, in a folder or on the Hub.
 pub enum Checkpoint {
     Folder(PathBuf),
-    Hub(Repository<RepoTypeModel>),
+    Hub(Repository),
 }
 
 impl Checkpoint {
@@ -24,7 +23,7 @@ impl Checkpoint {
             part.starts_with(char::is_alphanumeric)
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        let id = name.split_once('@').map_or(name, |(id, _)| id);
+        let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
         let could_be_on_hub =
             id.splitn(2, '/').all(is_word) && !id.ends_with(".json") && !id.ends_with(".gguf");
         require!(
@@ -32,7 +31,7 @@ impl Checkpoint {
             "there is no such file or folder, and it is not a Hub name like openai-community/gpt2"
         );
 
-        let mut hub = Repository::new(RepoTypeModel, name)?;
+        let mut hub = Repository::new(Kind::Model, id, revision)?;
         let config = hub.fetch("config.json")?;
         let config = config.ok_or_else(|| {
             mistake!("there is no such folder, and no model by this name on the Hub; check the spelling")
@@ -62,12 +61,20 @@ impl Checkpoint {
         }
     }
 
+    /// As `optional`, for a file that few models have. With no Hub to ask, one that is not cached is absent.
+    pub fn rare(&self, file: &str) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Folder(_) => Ok(self.local(file)),
+            Self::Hub(hub) => hub.fetch_if_reachable(file),
+        }
+    }
+
     pub fn file(&self, file: &str) -> Result<PathBuf> {
         self.optional(file)?.ok_or_else(|| mistake!("it has no {file}"))
     }
 }
 
-/// One that cannot be opened is the disk's failure. As a mistake, a judge would take it for having no template.
+/// One that cannot be opened is the disk's failure, and no mistake of the user's.
 pub fn read_file(path: &Path) -> Result<String> {
     std::fs::File::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
     read_text(path, FILE_LIMIT)

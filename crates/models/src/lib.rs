@@ -8,6 +8,7 @@ mod delivery;
 mod gguf;
 mod hub;
 mod memory;
+mod origin;
 mod pages;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,6 @@ use unloop_kernels::Cpu;
 use crate::architectures::Config;
 use crate::checkpoint::{Checkpoint, FILE_LIMIT};
 pub use crate::hub::fetch_dataset;
-pub use crate::memory::default_kv_memory;
 #[doc(hidden)]
 pub use inventory;
 

@@ -19,17 +19,22 @@ fn total_and_free() -> [u64; 2] {
     [system.total_memory().min(limit), system.available_memory().min(limit.saturating_sub(used))]
 }
 
-/// Half of the memory that is free now.
-pub fn default_kv_memory() -> usize {
+/// Half of the memory that is free now. The system counts `mapped` files as free, though they are in use.
+pub fn spare(mapped: &[PathBuf]) -> usize {
     match total_and_free() {
         [_, 0] => 2 << 30,
-        [_, free] => (free / 2) as usize,
+        // However large those are, a single text must have room.
+        [_, free] => (free.saturating_sub(size_of_files(mapped)) / 2).max(free / 16) as usize,
     }
+}
+
+fn size_of_files(files: &[PathBuf]) -> u64 {
+    files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
 }
 
 /// Refuses weights for which the system would kill the process halfway through loading.
 pub fn check_fits(files: &[PathBuf]) -> Result<()> {
-    let size: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
+    let size = size_of_files(files);
     match total_and_free() {
         [total, _] if (1..size).contains(&total) => Err(failure!(
             "its weights take {} MB, and there are {} MB of memory; use a smaller model or a more quantised GGUF file",

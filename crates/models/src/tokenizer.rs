@@ -3,7 +3,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
 use tokenizers::{EncodeOptions, Override, pipeline};
-use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, require};
+use unloop_core::{
+    Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, no_chat_template, require,
+};
 
 use crate::chat::ChatTemplate;
 use crate::checkpoint::{Checkpoint, read_json};
@@ -30,7 +32,8 @@ pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabular
         end_tokens,
         start_token,
         HubTokenizer { tokenizer, size, checkpoint: checkpoint.clone(), chat: OnceLock::new() },
-    )
+    )?
+    .with_suppressed(ids("suppress_tokens"))
 }
 
 fn pieces(tokenizer: &tokenizers::Tokenizer, size: usize) -> Vec<Piece> {
@@ -66,10 +69,15 @@ struct HubTokenizer {
     tokenizer: tokenizers::Tokenizer,
     size: usize,
     checkpoint: Arc<Checkpoint>,
-    chat: OnceLock<Result<ChatTemplate>>,
+    chat: OnceLock<Result<Option<ChatTemplate>>>,
 }
 
 impl HubTokenizer {
+    fn template(&self) -> Result<Option<&ChatTemplate>> {
+        let template = self.chat.get_or_init(|| ChatTemplate::read(&self.checkpoint));
+        template.as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
     fn tokens(&self, text: &str, add_special_tokens: bool) -> Result<Vec<Token>> {
         // Some tokenizer files ask for truncation or padding, which would change a prompt unseen.
         let mut options = EncodeOptions::default();
@@ -99,10 +107,10 @@ impl Tokenizer for HubTokenizer {
     }
 
     fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
-        self.chat
-            .get_or_init(|| ChatTemplate::read(&self.checkpoint))
-            .as_ref()
-            .map_err(Clone::clone)?
-            .render(messages, arguments)
+        self.template()?.ok_or_else(no_chat_template)?.render(messages, arguments)
+    }
+
+    fn chat_format(&self) -> Result<Option<String>> {
+        Ok(self.template()?.map(ChatTemplate::format))
     }
 }

@@ -1,4 +1,3 @@
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use burn::tensor::{Int, Tensor};
@@ -9,8 +8,8 @@ use unloop_kernels::{Kernels, PAGE_TOKENS, Pass};
 
 use crate::architectures::{Architecture, Shape};
 use crate::delivery::Delivery;
+use crate::origin::Origin;
 use crate::pages::{Growth, Pages, Snapshot};
-use crate::weights::digest;
 
 /// Any architecture on any kernels, as a model whose snapshots are pages of one pool.
 pub struct Transformer<K: Kernels> {
@@ -21,8 +20,8 @@ pub struct Transformer<K: Kernels> {
     pub pages: Pages,
     pub vocabulary: Arc<Vocabulary>,
     pub revision: Option<String>,
-    /// The files that decide its logits.
-    pub files: Vec<PathBuf>,
+    pub origin: Origin,
+    pub spare_bytes: usize,
 }
 
 impl<K: Delivery> Transformer<K> {
@@ -63,6 +62,7 @@ impl<K: Delivery> Model for Transformer<K> {
             page_bytes: self.kernels.page_bytes(&self.pool),
             cheap_rows: self.kernels.cheap_rows(),
             cache_bytes: self.kernels.most_bytes(&self.pool),
+            spare_bytes: self.spare_bytes,
             is_asynchronous: K::IS_ASYNCHRONOUS,
         }
     }
@@ -99,12 +99,9 @@ impl<K: Delivery> Model for Transformer<K> {
     }
 
     fn provenance(&self) -> Result<Provenance> {
-        let facts = [
-            ("digest", Some(digest(&self.files)?)),
-            ("kernels", Some(self.kernels.name())),
-            ("revision", self.revision.clone()),
-        ];
-        Ok(facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+        let mut provenance = self.origin.provenance(self.kernels.name())?;
+        provenance.extend(self.revision.clone().map(|revision| ("revision".to_owned(), revision)));
+        Ok(provenance)
     }
 
     fn bytes_in_use(&self) -> usize {

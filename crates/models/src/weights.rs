@@ -3,12 +3,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use burn::tensor::{Tensor, TensorData};
-use rayon::prelude::*;
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use unloop_core::{Result, failure, mistake, require};
 use unloop_kernels::{Element, Kernels, MappedFile, Norm, Rows, Stored, Vector};
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::checkpoint::{Checkpoint, read_json};
 
@@ -35,21 +33,7 @@ pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
     shards.iter().map(|shard| checkpoint.file(shard)).collect()
 }
 
-/// Names the contents of files.
-pub fn digest(paths: &[PathBuf]) -> Result<String> {
-    let mut digests = Vec::new();
-    for path in paths {
-        let file = map(path)?;
-        for stretch in file.bytes().chunks(64 << 20) {
-            digests
-                .par_extend(stretch.par_chunks(4 << 20).flat_map_iter(|chunk| xxh3_128(chunk).to_le_bytes()));
-            file.release();
-        }
-    }
-    Ok(format!("{:032x}", xxh3_128(&digests)))
-}
-
-fn map(path: &Path) -> Result<MappedFile> {
+pub fn map(path: &Path) -> Result<MappedFile> {
     MappedFile::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))
 }
 
@@ -161,6 +145,22 @@ impl<'a, K: Kernels> Weights<'a, K> {
     /// An embedding, or an output head.
     pub fn table(&self, name: &str, rows: usize, width: usize) -> Result<K::Matrix> {
         self.packed(&[(name, rows)], width, false)
+    }
+
+    /// The output head, unless the `embedding` serves as that. As in transformers, one that is stored
+    /// and differs is used even where the config says that the two are tied.
+    pub fn head(
+        &self,
+        embedding: &str,
+        is_tied: bool,
+        rows: usize,
+        width: usize,
+    ) -> Result<Option<K::Matrix>> {
+        let bytes =
+            |name: &str| self.tensor(&format!("{name}.weight"), &[rows, width]).map(|(bytes, _)| bytes);
+        let is_stored = self.tensors.contains_key("lm_head.weight");
+        let is_own = !is_tied || (is_stored && bytes("lm_head")? != bytes(embedding)?);
+        is_own.then(|| self.table("lm_head", rows, width)).transpose()
     }
 
     /// Layers that read the same input, each as `(name, outputs)`, fused into one.

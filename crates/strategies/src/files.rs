@@ -1,11 +1,18 @@
 use std::path::{Path, PathBuf};
 
-use unloop_core::{Result, read_text};
+use serde_json::Value;
+use unloop_core::{Result, read_text, require};
 use xxhash_rust::xxh3::xxh3_128;
 
-/// The phrases of a list with one on each line. Lines that start with `# ` are comments.
-pub fn phrase_list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("# "))
+use crate::spec::unquoted;
+
+/// The phrases of a list with one on each line, in quotation marks or not. Lines that start with `# ` are comments.
+pub fn phrase_list(text: &str) -> Result<Vec<&str>> {
+    let is_json = serde_json::from_str(text).is_ok_and(|json: Value| json.is_array() || json.is_object());
+    require!(!is_json, "the list of phrases is JSON; write one phrase on each line");
+    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.starts_with("# "));
+    let phrases = lines.map(|line| unquoted(line.trim_end_matches(',')).unwrap_or(line));
+    Ok(phrases.filter(|phrase| !phrase.trim().is_empty()).collect())
 }
 
 /// The files that a strategy reads. Reading them here means that a run notices when they change.

@@ -2,9 +2,10 @@
 
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
+use unloop_core::{Result, require};
 
 use crate::Settings;
-use crate::spec::{split, unescape};
+use crate::spec::{split, unescape, unquoted};
 
 pub(crate) struct Description {
     pub help: String,
@@ -18,12 +19,36 @@ pub struct Key {
     /// `null` when it is unset by default.
     pub default: Value,
     pub(crate) kind: Kind,
+    /// Whether its values are patterns, in which brackets have a meaning.
+    is_regex: bool,
 }
 
 impl Key {
     /// What the key takes, such as "a number from 0 to 1".
     pub fn takes(&self) -> String {
         self.kind.to_string()
+    }
+
+    /// The value that a spec's text stands for. People put lists in brackets and texts in quotation marks, so that is understood.
+    pub(crate) fn read(&self, text: &str) -> Result<Value> {
+        let Kind::List(_) = self.kind else { return Ok(self.kind.read(unquoted(text).unwrap_or(text))) };
+        let list = text.trim();
+        let is_bracketed = list.starts_with('[') && list.ends_with(']');
+        let toml = if is_bracketed { list.to_owned() } else { format!("[{list}]") }.replace("\\:", ":");
+        let as_toml = toml.parse::<toml::Value>().ok().and_then(|list| serde_json::to_value(list).ok());
+        let is_white_space = list.is_empty() && !text.is_empty();
+        if let Some(value) = as_toml.filter(|value| !is_white_space && self.kind.accepts(value)) {
+            return Ok(value);
+        }
+        let has_quotes =
+            split(list.trim_matches(['[', ']']), ',').any(|item| unquoted(item.trim()).is_some());
+        let has_brackets = is_bracketed || list.starts_with("[\"") || list.starts_with("['");
+        require!(
+            !has_quotes && (self.is_regex || !has_brackets),
+            "`{0}` is {list}, whose marks may or may not be part of its items; write {0}=a,b or {0}=[\"a\", \"b\"]",
+            self.name
+        );
+        Ok(self.kind.read(text))
     }
 }
 
@@ -48,6 +73,7 @@ pub(crate) fn describe<S: Settings>() -> Description {
         help: help(schema),
         default: defaults[name].clone(),
         kind: Kind::of(schema),
+        is_regex: schema["format"] == "regex",
     };
     Description {
         help: help(&schema),
@@ -80,7 +106,7 @@ impl Kind {
     }
 
     /// The value that a spec's text stands for. Text that does not fit stays text, for `accepts` to refuse.
-    pub fn read(&self, text: &str) -> Value {
+    fn read(&self, text: &str) -> Value {
         let number = || text.trim().parse::<i64>().ok().map(Value::from);
         let real = || text.trim().parse().ok().and_then(serde_json::Number::from_f64).map(Value::from);
         let value = match self {

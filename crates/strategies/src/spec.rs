@@ -40,7 +40,7 @@ impl Spec {
                     (key, "true")
                 }
             };
-            Ok((key.name.clone(), key.kind.read(text)))
+            Ok((key.name.clone(), key.read(text)?))
         };
         let items = parts.filter(|part| !part.is_empty()).enumerate().map(item).collect::<Result<_>>();
         items.and_then(|items| Self::new(entry, &keys, items)).map_err(|error| error.within(entry.name))
@@ -110,6 +110,14 @@ pub(crate) fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
         escaped = character == '\\' && !escaped;
         splits
     })
+}
+
+/// What a pair of quotation marks holds, if they are round all of `text` and no other is inside.
+pub(crate) fn unquoted(text: &str) -> Option<&str> {
+    let inside = |(open, close)| {
+        text.strip_prefix(open)?.strip_suffix(close).filter(|inside: &&str| !inside.contains(close))
+    };
+    [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(inside)
 }
 
 /// Any other backslash stays, for the sake of regexes.
@@ -195,6 +203,15 @@ mod tests {
     fn both_forms_give_the_same_settings() {
         let pairs = [
             ("top_p:.9", "{use='top_p', p=0.9}"),
+            (r#"phrases:ban=["red", "b\: c"]"#, "phrases:ban=red,b\\: c"),
+            (r#"phrases:ban="red",'a, b'"#, r"phrases:ban=red,a\, b"),
+            ("bad_words:words=['[INST]']", "{use='bad_words', words=['[INST]']}"),
+            ("phrases:regex=[a-c],[12]", "{use='phrases', regex=['[a-c]', '[12]']}"),
+            ("logit_bias:1:ids=[1, 2]", "logit_bias:1:ids=1,2"),
+            (r#"paragraph:separator="\n""#, r"paragraph:separator=\n"),
+            (r#"dry:breakers=",*"#, r#"{use='dry', breakers=['"', '*']}"#),
+            ("dry:breakers=", "{use='dry', breakers=[]}"),
+            ("dry:breakers=[]", "{use='dry', breakers=[]}"),
             ("top_p:1", "{use='top_p', p=1.0}"),
             (r"phrases:ban=a\: b,c\,\n\\n", r#"{use="phrases", ban=["a: b", "c,\n\\n"]}"#),
             ("bad_words:ids=1 2,3", "{use='bad_words', ids=[[1, 2], [3]]}"),
@@ -224,6 +241,9 @@ mod tests {
             (&["greedy:1"], "no key `1`"),
             (&["{use='phrases', ban='cat'}"], "`ban` takes a list [...]"),
             (&["phrases:regex=(a"], "`regex` (a: unclosed group"),
+            (&["phrases:ban=[red,blue]"], "write ban=a,b or ban=["),
+            (&[r#"phrases:ban="red",blue"#], "write ban=a,b or ban=["),
+            (&[r#"phrases:ban=["a: b"]"#], "write ban=a,b or ban=["),
             (&["phrases:regex=a*"], "matches empty text"),
             (&["phrases:file=absent.txt"], "cannot read absent.txt"),
             (&["paragraph:cut=line"], "one of start, word, sentence, paragraph, cheapest"),

@@ -10,8 +10,8 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use self::exchange::Exchange;
-use self::slot::Slot;
-use crate::decoder::decoder;
+use self::slot::{Slot, contained};
+use crate::decoder::{Unstarted, decoder};
 use crate::{Cache, Error, Generation, Job, Model, Progress, Result, require};
 
 /// How work is grouped into passes. None of this changes a text.
@@ -19,8 +19,8 @@ use crate::{Cache, Error, Generation, Job, Model, Progress, Result, require};
 pub struct Batching {
     /// Jobs are let in while fewer than this many different texts are running.
     pub batch: usize,
-    /// The bytes of KV cache that the running jobs may come to need.
-    pub kv_memory: usize,
+    /// The bytes of KV cache that the running jobs may come to need. Unset, it is the model's `spare_bytes`.
+    pub kv_memory: Option<usize>,
     /// Compute a text once, however many jobs are writing it.
     pub sharing: bool,
     /// Fill a pass's spare rows with the continuation of a repeat.
@@ -29,7 +29,7 @@ pub struct Batching {
 
 impl Default for Batching {
     fn default() -> Self {
-        Self { batch: 64, kv_memory: usize::MAX, sharing: true, drafting: true }
+        Self { batch: 64, kv_memory: None, sharing: true, drafting: true }
     }
 }
 
@@ -48,6 +48,7 @@ pub struct Finished<S, T> {
 pub struct Scheduler<'a, M: Model, T> {
     model: &'a mut M,
     batching: Batching,
+    kv_memory: usize,
     running: Vec<Slot<M::Snapshot, T>>,
     waiting: VecDeque<Slot<M::Snapshot, T>>,
     exchange: Option<Exchange>,
@@ -57,11 +58,11 @@ pub struct Scheduler<'a, M: Model, T> {
 
 impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
     pub fn new(model: &'a mut M, batching: Batching) -> Self {
-        let batching =
-            Batching { kv_memory: batching.kv_memory.min(model.capacity().cache_bytes), ..batching };
+        let capacity = model.capacity();
         Self {
             model,
             batching,
+            kv_memory: batching.kv_memory.unwrap_or(capacity.spare_bytes).min(capacity.cache_bytes),
             running: Vec::new(),
             waiting: VecDeque::new(),
             exchange: None,
@@ -104,7 +105,7 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         let pages = longest.div_ceil(capacity.page_tokens).saturating_add(1);
         let bytes = pages.saturating_mul(job.chain.draw().width()).saturating_mul(capacity.page_bytes);
         require!(
-            bytes <= self.batching.kv_memory,
+            bytes <= self.kv_memory,
             "one text of {longest} tokens needs {} MB of KV cache; raise --kv-memory or lower max_tokens",
             bytes.div_ceil(1_000_000)
         );
@@ -114,12 +115,14 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
     /// Adds a job, with the cache of one whose text it continues, or an empty one. A job that cannot
     /// run comes back as failed.
     pub fn submit(&mut self, tag: T, job: Job, cache: Cache<M::Snapshot>) {
-        let ((longest, reserved), error) = match self.measure(&job) {
-            Ok(size) => (size, None),
-            Err(error) => ((0, 0), Some(error)),
-        };
         let rewinds = job.chain.depth() > 0;
-        let decoder = decoder(job, self.model.vocabulary(), self.model.capacity().context);
+        let (vocabulary, context) = (self.model.vocabulary(), self.model.capacity().context);
+        let begun =
+            self.measure(&job).and_then(|size| Ok((size, contained(|| decoder(job, vocabulary, context))?)));
+        let ((longest, reserved), decoder, error) = match begun {
+            Ok((size, decoder)) => (size, decoder, None),
+            Err(error) => ((0, 0), Box::new(Unstarted) as _, Some(error)),
+        };
         let slot = Slot {
             tag,
             decoder,
@@ -139,7 +142,7 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
     }
 
     fn has_room(&self, slot: &Slot<M::Snapshot, T>) -> bool {
-        let Batching { batch, kv_memory, sharing, .. } = self.batching;
+        let Batching { batch, sharing, .. } = self.batching;
         let keys = |slot: &Slot<_, _>| {
             slot.decoder.histories().iter().map(|history| history.key()).collect::<Vec<_>>()
         };
@@ -147,7 +150,7 @@ impl<'a, M: Model, T: Send> Scheduler<'a, M, T> {
         let has_row = texts.len() < batch || keys(slot).iter().all(|key| texts.contains(key));
         let most_jobs = batch.max(1).saturating_mul(if sharing { MOST_JOBS_PER_ROW } else { 1 });
         let reserved = self.running.iter().fold(slot.reserved, |sum, slot| sum.saturating_add(slot.reserved));
-        self.running.is_empty() || (has_row && self.running.len() < most_jobs && reserved <= kv_memory)
+        self.running.is_empty() || (has_row && self.running.len() < most_jobs && reserved <= self.kv_memory)
     }
 
     /// One pass of the model, and every draw that it allows. Returns the jobs that ended.

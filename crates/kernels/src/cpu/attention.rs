@@ -66,12 +66,13 @@ impl Pool {
     pub(super) fn attend(&mut self, qkv: &[f32], attention: Attention, pass: &Pass) -> Vec<f32> {
         let (cpu, heads) = (self.cpu, self.heads);
         assert!(attention.layer < self.layers && qkv.len() == pass.rows() * heads.qkv_width());
+        assert!(heads.queries.is_multiple_of(heads.keys), "each key head must serve as many query heads");
         let (page_len, pages_per_slab) = (self.page_len(), self.pages_per_slab());
         let slabs = self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect();
         let fill = |output: Output| {
             Work { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(cpu, pass)
         };
-        // SAFETY: every query of every head is in a tile.
+        // SAFETY: the heads divide, so every query of every head is in a tile.
         unsafe { Output::collect(pass.rows() * heads.queries * heads.dim, fill) }
     }
 }

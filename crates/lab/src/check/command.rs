@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use unloop_core::{Result, failure, mistake, require};
 use wait_timeout::ChildExt;
 
+use crate::store::Log;
 use crate::{Record, digest, hex};
 
 /// By [`Command::key`].
@@ -22,6 +23,13 @@ pub type Verdicts = HashMap<String, bool>;
 pub struct Line {
     pub key: String,
     pub correct: bool,
+}
+
+/// The latest on each text.
+pub fn read_verdicts(run: &Path) -> Result<Verdicts> {
+    let mut verdicts = Verdicts::default();
+    Log::Checks.read(run, |line: Line| verdicts.extend([(line.key, line.correct)]))?;
+    Ok(verdicts)
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

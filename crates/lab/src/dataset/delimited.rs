@@ -2,15 +2,42 @@
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 use serde_json::Value;
-use unloop_core::{Result, mistake, require};
+use unloop_core::{Error, Result, mistake, require};
 
-use super::table::Row;
+use super::Row;
 
 /// How far down a header may be, below titles and notes.
-const HEADER_WITHIN: usize = 30;
+pub const HEADER_WITHIN: usize = 30;
 
-fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+fn reader(text: &str, delimiter: u8, has_quoting: bool) -> Reader<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder
+        .delimiter(delimiter)
+        .quoting(has_quoting)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+pub fn names_column(cell: &str, columns: &[&str]) -> bool {
+    columns.iter().any(|name| cell.trim().eq_ignore_ascii_case(name))
+}
+
+pub fn no_header(columns: &[&str]) -> Error {
+    mistake!("no header row names a column `{}`; add one", columns.join("` or `"))
+}
+
+/// Whether the first line is nothing but names, and one of them is of `columns`.
+pub fn opens_with_header(text: &str, columns: &[&str]) -> bool {
+    let cells = || {
+        text.lines()
+            .take(1)
+            .flat_map(|line| line.split(DELIMITERS.map(char::from)))
+            .map(|cell| cell.trim_matches('"'))
+    };
+    cells().any(|cell| names_column(cell, columns)) && cells().all(|cell| !cell.trim().contains(' '))
 }
 
 fn start(record: &StringRecord) -> usize {
@@ -19,30 +46,50 @@ fn start(record: &StringRecord) -> usize {
 
 /// `usual` is the delimiter that the file's extension suggests. The header has the last word.
 pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
-    let is_header = |record: &StringRecord| {
-        record.iter().any(|cell| columns.iter().any(|name| cell.trim().eq_ignore_ascii_case(name)))
-    };
+    let is_header = |record: &StringRecord| record.iter().any(|cell| names_column(cell, columns));
     let header_for = |delimiter: u8| {
-        Some((reader(text, delimiter).records().take(HEADER_WITHIN).flatten().find(is_header)?, delimiter))
+        Some((
+            reader(text, delimiter, true).records().take(HEADER_WITHIN).flatten().find(is_header)?,
+            delimiter,
+        ))
     };
-    let found = [usual, b',', b';', b'\t', b'|']
-        .into_iter()
-        .filter_map(header_for)
-        .min_by_key(|(header, _)| start(header));
-    let (header, delimiter) = found
-        .ok_or_else(|| mistake!("no header row names a column `{}`; add one", columns.join("` or `")))?;
+    let found =
+        [usual].into_iter().chain(DELIMITERS).filter_map(header_for).min_by_key(|(header, _)| start(header));
+    let (header, delimiter) = found.ok_or_else(|| no_header(columns))?;
+
+    // Spreadsheets quote the cells of a TSV, but most programs write its quotation marks as they are.
+    let has_tab_in_each = |lines: &str| {
+        let mut lines = lines.lines().filter(|line| !line.trim().is_empty());
+        delimiter == b'\t' && header.len() > 1 && lines.all(|line| line.split('\t').count() == header.len())
+    };
+    let raw = |record: &StringRecord| text[start(record)..].trim_start_matches('\n');
+    let has_stray_marks = || {
+        reader(text, delimiter, true)
+            .records()
+            .flatten()
+            .any(|record| quoted_cells(raw(&record), &record).is_none())
+    };
+    let has_quoting = !(has_tab_in_each(raw(&header)) && has_stray_marks());
 
     let (mut rows, mut line, mut counted) = (Vec::new(), 1, 0);
-    for record in reader(text, delimiter).records() {
+    for record in reader(text, delimiter, has_quoting).records() {
         let record = record.map_err(|error| mistake!("{error}"))?;
         if start(&record) <= start(&header) || record.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
-        let raw = text[start(&record)..].trim_start_matches('\n');
+        let raw = raw(&record);
         line += text[std::mem::replace(&mut counted, text.len() - raw.len())..counted].matches('\n').count();
         let remedy = "quote the whole cell, and double the marks inside it";
-        let quoted = quoted_cells(raw, &record)
+        let quoted = if has_quoting { quoted_cells(raw, &record) } else { Some(vec![false; record.len()]) };
+        let quoted = quoted
             .ok_or_else(|| mistake!("line {line}: a cell's quotation marks do not pair up; {remedy}"))?;
+        let line_ends = record.as_slice().matches('\n').count();
+        require!(
+            line_ends == 0
+                || !has_tab_in_each(&raw.split_inclusive('\n').take(line_ends + 1).collect::<String>()),
+            "line {line}: a quotation mark would join {} rows into one; {remedy}",
+            line_ends + 1
+        );
         // Under a header such as `id, prompt`, nobody can tell whether a space is part of the text.
         let is_spaced = |((name, cell), is_quoted): ((&str, &str), bool)| {
             name.starts_with(' ') && cell.starts_with(' ') && !is_quoted

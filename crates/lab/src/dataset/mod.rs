@@ -1,9 +1,13 @@
 //! From a file of rows to the prompts of an experiment.
 
 mod delimited;
+mod parquet;
 mod passages;
+mod row;
+mod steps;
 mod table;
 mod thread;
+mod workbook;
 
 use std::path::{Path, PathBuf};
 
@@ -12,26 +16,23 @@ use indexmap::IndexMap;
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
 use regex::Regex;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use unloop_core::{Message, Result, mistake, require};
+use unloop_core::{Result, mistake, require};
 
 use self::passages::Cutter;
-pub(crate) use self::table::{Row, read_rows};
+pub(crate) use self::row::Row;
+use self::steps::INPUTS;
+pub(crate) use self::table::read_rows;
 pub use self::thread::Asked;
 pub(crate) use self::thread::{PREVIOUS, Step, Thread};
 use self::thread::{Part, parse_template};
 use crate::check::{Check, Reading};
-use crate::{Host, Overrides};
-
-/// The columns that can hold a prompt.
-const INPUTS: [&str; 5] = ["prompt", "text", "messages", "turns", "question"];
-const LONGEST_PROMPT: usize = 4 << 20;
-const MOST_TURNS: usize = 1000;
+use crate::experiment::ModelName;
+use crate::{Host, Overrides, short_names};
 
 /// The `[prompts]` table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Prompts {
     #[serde(default)]
@@ -58,6 +59,8 @@ pub(crate) struct Prompts {
     path: Option<PathBuf>,
     #[serde(skip)]
     parts: Option<Vec<Part>>,
+    #[serde(skip)]
+    tokenizer_model: Option<ModelName>,
 }
 
 /// Which of a dataset's rows to take.
@@ -72,8 +75,12 @@ pub(crate) enum Selection {
 impl Prompts {
     /// Applies the command line's settings, and checks what can be checked without the file.
     pub fn settle(&mut self, folder: &Path, overrides: &Overrides) -> Result<()> {
+        self.tokenizer_model = self.tokenizer.as_deref().map(|name| ModelName::new(name, folder));
         self.file = overrides.prompts.clone().unwrap_or(self.file.clone());
-        require!(!self.file.is_empty(), "`file` is missing; set it, or give --prompts");
+        require!(
+            !self.file.is_empty(),
+            "the prompts' `file` is missing; set it under [prompts], or give --prompts"
+        );
         let folder = if overrides.prompts.is_some() { Path::new("") } else { folder };
         self.path = (!self.file.starts_with("hf://")).then(|| folder.join(&self.file));
 
@@ -105,6 +112,15 @@ impl Prompts {
             .map_err(|error| mistake!("`documents`: {error}"))
     }
 
+    /// The table as a manifest shows it, with no absolute path.
+    pub fn shown(&self) -> Value {
+        let is_absolute = Path::new(&self.file).is_absolute();
+        let file =
+            if is_absolute { short_names(&[self.file.clone().into()]).remove(0) } else { self.file.clone() };
+        let tokenizer = self.tokenizer_model.as_ref().map(|model| model.name.clone());
+        serde_json::json!(Self { file, tokenizer, ..self.clone() })
+    }
+
     /// The names that the template uses.
     pub fn fields(&self) -> Vec<&str> {
         let parts = self.parts.iter().flatten();
@@ -125,7 +141,8 @@ impl Prompts {
         let mut rows = read_rows(&path, &[&INPUTS[..], &self.fields()].concat())?;
         let in_file = |error: unloop_core::Error| error.within(&self.file);
         if let Some(prompt_tokens) = self.prefix_tokens {
-            let (vocabulary, _) = host.outline(self.tokenizer.as_deref().unwrap_or(model))?;
+            let (vocabulary, _) =
+                host.outline(self.tokenizer_model.as_ref().map_or(model, |model| &model.location))?;
             let column = if rows[0].get("text").is_none() && rows[0].get("prompt").is_some() {
                 "prompt"
             } else {
@@ -235,116 +252,4 @@ impl Prompts {
         };
         Ok(threads.into_values().map(thread).collect())
     }
-
-    fn steps(&self, row: &Row, is_chain: bool) -> Result<Vec<Step>> {
-        let line = row.line;
-        let system = self.system.iter().map(|system| Message::new("system", system));
-        let mut opening = (self.chat || self.system.is_some()).then(|| system.clone().collect::<Vec<_>>());
-        let literal = |text: &str| vec![Part::Literal(text.to_owned())];
-        let mut given: Vec<&str> = INPUTS.into_iter().filter(|column| row.get(column).is_some()).collect();
-        if given.len() > 1 {
-            given.retain(|&column| column != "question");
-        }
-        let prompts = match (&self.parts, &given[..]) {
-            (Some(parts), _) => vec![parts.iter().map(|part| fill(part, row)).collect::<Result<_>>()?],
-            (None, []) => vec![literal(row.text("prompt")?)],
-            (None, ["messages"]) => {
-                let mut messages: Vec<Message> = list(row, "messages", "{\"role\": ..., \"content\": ...}")?;
-                let last = messages
-                    .pop_if(|last| last.role == "user")
-                    .ok_or_else(|| mistake!("line {line}: `messages` must end with the user's"))?;
-                let has_system = messages.first().is_some_and(|first| first.role == "system");
-                opening = Some(system.filter(|_| !has_system).chain(messages).collect());
-                vec![literal(&last.content)]
-            }
-            (None, ["turns"]) => {
-                opening = Some(system.collect());
-                list::<String>(row, "turns", "text")?.iter().map(|turn| literal(turn)).collect()
-            }
-            (None, [column]) => vec![literal(row.text(column)?)],
-            (None, [first, second, ..]) => {
-                return Err(mistake!(
-                    "line {line}: both `{first}` and `{second}` could be the prompt; drop one, or set template = \"{{{first}}}\""
-                ));
-            }
-        };
-        require!(
-            (1..=MOST_TURNS).contains(&prompts.len()),
-            "line {line}: `turns` must have from 1 to {MOST_TURNS} items"
-        );
-
-        let is_conversation = self.parts.is_none() && given == ["turns"];
-        let reference =
-            row.get("reference").map(|_| row.text("reference")).transpose()?.filter(|text| !text.is_empty());
-        // The steps of a chain depend on each other, so the statistics must keep them together.
-        let group = row.label("group").or(is_chain.then(String::new));
-        let last = prompts.len();
-        let (answer, check) = self.answer(row).map_err(|error| error.within(format!("line {line}")))?;
-        let has_command = matches!(self.check, Some(Check::Command(_)));
-        let step = |(number, parts): (usize, Vec<Part>)| {
-            let bytes: usize =
-                parts.iter().map(|(Part::Literal(text) | Part::Field { text, .. })| text.len()).sum();
-            require!(
-                bytes <= LONGEST_PROMPT,
-                "line {line}: the prompt is over the limit of {} MB",
-                LONGEST_PROMPT >> 20
-            );
-            Ok(Step {
-                id: row.label("id").unwrap_or_default(),
-                line,
-                turn: if is_conversation { number } else { 0 },
-                group: group.clone(),
-                reference: reference.filter(|_| number == last).map(str::to_owned),
-                answer: answer.clone().filter(|_| number == last),
-                check: check.filter(|_| number == last),
-                is_unchecked: number < last,
-                row: (has_command && number == last).then(|| row.cells.clone()),
-                opening: opening.clone(),
-                parts,
-            })
-        };
-        (1..).zip(prompts).map(step).collect()
-    }
-
-    /// The row's answer, and its own check if rows have them.
-    fn answer(&self, row: &Row) -> Result<(Option<Value>, Option<Reading>)> {
-        let answer = row.value("answer");
-        let own = match &self.check {
-            Some(Check::Column { column }) if row.cells.contains_key(&column.to_lowercase()) => {
-                row.label(column).map(|name| Reading::named(&name)).transpose()?
-            }
-            Some(Check::Column { column }) => {
-                return Err(mistake!("there is no `{column}` to name the check"));
-            }
-            _ => None,
-        };
-        let reading = if let Some(Check::Reading(reading)) = self.check { Some(reading) } else { own };
-        if let (Some(reading), Some(answer)) = (reading, &answer) {
-            reading.validate(answer)?;
-        }
-        Ok((answer, own))
-    }
-}
-
-fn fill(part: &Part, row: &Row) -> Result<Part> {
-    match part {
-        Part::Field { name, .. } if name != PREVIOUS => {
-            let number = row.get(name).filter(|value| value.is_number()).map(Value::to_string);
-            Ok(Part::Field {
-                name: name.clone(),
-                text: number.map_or_else(|| row.text(name).map(str::to_owned), Ok)?,
-            })
-        }
-        other => Ok(other.clone()),
-    }
-}
-
-/// A cell that holds a list, which a spreadsheet has as JSON text.
-fn list<T: DeserializeOwned>(row: &Row, column: &str, item: &str) -> Result<Vec<T>> {
-    let parsed = match &row.cells[column] {
-        Value::String(json) => serde_json::from_str(json),
-        value => Vec::deserialize(value),
-    };
-    parsed
-        .map_err(|error| mistake!("line {}: `{column}` must be a list, each item {item} ({error})", row.line))
 }

@@ -3,7 +3,7 @@
 use regex::Regex;
 use unloop_core::{Result, Vocabulary};
 
-use super::table::Row;
+use super::Row;
 
 pub struct Cutter<'a> {
     pub vocabulary: &'a Vocabulary,

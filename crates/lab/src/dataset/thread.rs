@@ -76,12 +76,15 @@ pub struct Thread {
 }
 
 /// A step with the arm's earlier outputs filled in.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Asked {
     pub text: String,
     /// In a chat, the messages before `text`.
     pub messages: Option<Vec<Message>>,
     pub fields: IndexMap<String, String>,
+    /// If it has fields, all of `text` in order: each field by its name, and what lies between by none.
+    #[serde(skip)]
+    pub parts: Vec<(String, String)>,
 }
 
 impl Thread {
@@ -90,13 +93,18 @@ impl Thread {
         let step = &self.steps[index];
         let output = |index: usize| outputs.get(index).map_or("", String::as_str);
         let (mut text, mut fields) = (String::new(), IndexMap::new());
+        let mut parts = Vec::new();
         for part in &step.parts {
             match part {
-                Part::Literal(literal) => text.push_str(literal),
+                Part::Literal(literal) => {
+                    text.push_str(literal);
+                    parts.push((String::new(), literal.clone()));
+                }
                 Part::Field { name, text: value } => {
                     let value = if name == PREVIOUS { output(index.wrapping_sub(1)) } else { value };
                     text.push_str(value);
                     fields.insert(name.clone(), value.to_owned());
+                    parts.push((name.clone(), value.to_owned()));
                 }
             }
         }
@@ -107,7 +115,10 @@ impl Thread {
             messages
                 .extend([Message::new("user", &previous.text), Message::new("assistant", output(index - 1))]);
         }
-        Asked { text, messages, fields }
+        if fields.is_empty() {
+            parts.clear();
+        }
+        Asked { text, messages, fields, parts }
     }
 }
 
@@ -121,7 +132,7 @@ impl Asked {
             )?,
             None => Prompt::from_text(vocabulary, &self.text)?,
         };
-        let fields: Vec<_> = self.fields.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
-        Ok(if fields.is_empty() { prompt } else { prompt.with_fields(vocabulary, &fields) })
+        let parts: Vec<_> = self.parts.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        Ok(if parts.is_empty() { prompt } else { prompt.with_fields(vocabulary, &parts) })
     }
 }

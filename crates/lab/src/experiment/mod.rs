@@ -1,5 +1,6 @@
 //! The experiment file, read and checked.
 
+mod model_name;
 mod source;
 mod sweep;
 
@@ -12,11 +13,12 @@ use toml::{Spanned, Value};
 use unloop_core::{Error, Limits, Precision, Result, mistake, read_text, require};
 use unloop_strategies::{Recipe, Spec, phrase_list};
 
+pub use self::model_name::ModelName;
 use self::source::{FILE_LIMIT, Source};
 pub use self::sweep::{Axis, Point, Sweep, substitute};
 use crate::check::Check;
 use crate::dataset::Prompts;
-use crate::manifest::ArmFacts;
+use crate::store::ArmFacts;
 
 const MOST_ARMS: usize = 10_000;
 const MOST_TOKENS: usize = 10_000_000;
@@ -52,7 +54,8 @@ struct Written {
     check: Option<Check>,
     #[serde(default)]
     common: Vec<Spanned<Value>>,
-    prompts: Spanned<Prompts>,
+    device: Option<Spanned<String>>,
+    prompts: Option<Spanned<Prompts>>,
     arm: Spanned<Vec<WrittenArm>>,
 }
 
@@ -114,11 +117,13 @@ pub(crate) fn check_names(arms: &[Arm]) -> Result<()> {
 
 pub struct Experiment {
     pub name: String,
+    /// Where its models run, unless the command line says, and where the file says so.
+    pub device: Option<(String, String)>,
     pub(crate) source: String,
     /// The folder that relative paths start from.
     pub(crate) folder: PathBuf,
-    pub(crate) models: Vec<String>,
-    pub(crate) judge: Option<String>,
+    pub(crate) models: Vec<ModelName>,
+    pub(crate) judge: Option<ModelName>,
     pub(crate) limits: Limits,
     pub(crate) seeds: Vec<u64>,
     pub(crate) precision: Precision,
@@ -138,19 +143,14 @@ impl Experiment {
         let at = |span: Range<usize>| move |error: Error| error.within(place(span));
         let written: Written = source.deserialize()?;
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-        // A model or a dataset is looked for beside the file, and failing that its name stands as it is.
-        let beside = |name: &str| {
-            Some(folder.join(name))
-                .filter(|path| path.exists())
-                .map_or(name.into(), |path| path.display().to_string())
-        };
 
         let models = match (&overrides.models[..], &written.model) {
-            ([], Some(model)) => {
-                names(model.get_ref()).map_err(at(model.span()))?.into_iter().map(beside).collect()
-            }
+            ([], Some(model)) => ModelName::all(&names(model.get_ref()).map_err(at(model.span()))?, &folder),
             ([], None) => return Err(at(0..0)(mistake!("`model` is missing; set it, or give --model"))),
-            (given, _) => unique(given, "--model").map(|()| given.to_vec())?,
+            (given, _) => {
+                unique(given, "--model")?;
+                ModelName::all(&Vec::from_iter(given.iter().map(String::as_str)), Path::new(""))
+            }
         };
         let seeds = written.seeds.unwrap_or(Spanned::new(0..0, vec![0]));
         unique(seeds.get_ref(), "`seeds`").map_err(at(seeds.span()))?;
@@ -166,15 +166,25 @@ impl Experiment {
         if let Some(stop) = written.stop {
             limits.stop = stop.get_ref().clone();
             limits.check().map_err(at(stop.span()))?;
+            let is_literal = |text: &String| {
+                text.contains("\\n") && source.written(stop.span()).contains(&format!("'{text}'"))
+            };
+            require!(
+                !limits.stop.iter().any(is_literal),
+                "{}: in single quotes, \\n is no line end; write \"\\n\" for one, or \"\\\\n\" for a backslash and an n",
+                place(stop.span())
+            );
         }
-        let phrases = written
-            .phrases
-            .map(|file| read_text(&folder.join(file.get_ref()), FILE_LIMIT).map_err(at(file.span())));
+        let read_phrases = |file: &str| {
+            let text = read_text(&folder.join(file), FILE_LIMIT)?;
+            Ok(phrase_list(&text)?.into_iter().map(str::to_owned).collect::<Vec<_>>())
+        };
+        let phrases = written.phrases.map(|file| read_phrases(file.get_ref()).map_err(at(file.span())));
 
-        let mut prompts = written.prompts.get_ref().clone();
-        prompts.tokenizer = prompts.tokenizer.as_deref().map(beside);
+        let prompts_span = written.prompts.as_ref().map_or(0..0, Spanned::span);
+        let mut prompts = written.prompts.map(Spanned::into_inner).unwrap_or_default();
         prompts.check = written.check.clone();
-        prompts.settle(&folder, overrides).map_err(at(written.prompts.span()))?;
+        prompts.settle(&folder, overrides).map_err(at(prompts_span))?;
 
         let family = |arm: &WrittenArm| {
             let strategies = arm
@@ -194,8 +204,9 @@ impl Experiment {
 
         Ok(Self {
             name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
-            judge: written.judge.as_deref().map(beside),
-            phrases: phrase_list(&phrases.transpose()?.unwrap_or_default()).map(str::to_owned).collect(),
+            judge: written.judge.as_deref().map(|judge| ModelName::new(judge, &folder)),
+            device: written.device.as_ref().map(|device| (device.get_ref().clone(), place(device.span()))),
+            phrases: phrases.transpose()?.unwrap_or_default(),
             seeds: seeds.into_inner(),
             precision: written.precision,
             trace: written.trace,

@@ -44,9 +44,18 @@ impl Source {
         &self.0[0].1
     }
 
+    fn file_of(&self, span: &Range<usize>) -> &(PathBuf, String) {
+        self.0.iter().find(|(_, text)| span.start <= text.len()).unwrap_or(&self.0[0])
+    }
+
+    /// A value as it was typed.
+    pub fn written(&self, span: Range<usize>) -> &str {
+        self.file_of(&span).1.get(span).unwrap_or_default()
+    }
+
     /// As `file:line`.
     pub fn place(&self, span: Range<usize>) -> String {
-        let (path, text) = self.0.iter().find(|(_, text)| span.start <= text.len()).unwrap_or(&self.0[0]);
+        let (path, text) = self.file_of(&span);
         let before = text.bytes().take(span.start);
         format!("{}:{}", path.display(), 1 + before.filter(|&byte| byte == b'\n').count())
     }

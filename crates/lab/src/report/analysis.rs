@@ -49,7 +49,7 @@ pub enum Verdict {
     Higher,
     Lower,
     NoDifference,
-    /// There is too little text to say.
+    /// There is too little text to say, or some of it failed.
     Unknown,
 }
 
@@ -101,6 +101,7 @@ impl<'a> Findings<'a> {
         let compare = |column: &'a Column| {
             let (arm, totals) = cell(column);
             let pair = [&arm, &baseline];
+            let has_failures = pair.iter().any(|cell| cell.column.failed > 0);
             let common =
                 |unit: usize| pair.map(|cell| cell.column.samples[unit].len).into_iter().min().unwrap_or(0);
             let is_cut =
@@ -125,8 +126,8 @@ impl<'a> Findings<'a> {
                     None => human.as_ref().and_then(|human| human.estimates[index].value),
                 };
                 let target = target.filter(|_| metrics[index].aims_at_human);
-                let verdict =
-                    Verdict::new(difference.differs_from_zero(family), sides, metrics[index].goal, target);
+                let differs = difference.differs_from_zero(family).filter(|_| !has_failures);
+                let verdict = Verdict::new(differs, sides, metrics[index].goal, target);
                 Difference {
                     estimate: difference.estimate(family),
                     p_value: difference.p_value(family),

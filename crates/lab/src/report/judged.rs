@@ -1,20 +1,16 @@
 //! The judge's scores for a run's texts, kept so that none is judged twice.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use unloop_core::{Model, Result, require};
 
 use super::sample::Sample;
-use crate::folder::{Folder, JUDGED, read_lines};
 use crate::judge::{Judged, judge};
-use crate::manifest::Manifest;
-use crate::run::shards::judged_files;
-use crate::{Host, digest, hex};
+use crate::store::{Folder, Log, ModelFacts, View, read_lines};
+use crate::{Host, digest, hex, identity};
 
-/// A line of `judge.jsonl`.
 #[derive(Serialize, Deserialize)]
 struct Line {
     /// Names the judge and the passage.
@@ -23,55 +19,79 @@ struct Line {
     nll: Vec<f32>,
 }
 
-/// Gives each sample its judge's scores. The judge is loaded only if some have not been kept in the
-/// run folder, and new ones are added to `cache`.
+/// The samples that lack scores, by the key that those are kept under. Arms that wrote the same text share one.
+type Unscored<'a> = IndexMap<String, Vec<&'a mut Sample>>;
+
+/// Gives each sample its judge's scores. The judge is loaded only if the run has not kept them all, and new ones go to `cache`.
 pub fn attach_scores(
     host: &dyn Host,
-    run: &Path,
+    view: &View,
     cache: Option<&Folder>,
-    manifest: &Manifest,
     samples: &mut [Sample],
 ) -> Result<()> {
-    let Some(facts) = &manifest.judge else { return Ok(()) };
-    let identity = digest(&(facts.identity(), manifest.settings.precision));
-    let keys: Vec<String> = samples.iter().map(|sample| hex(digest(&(identity, sample.passage())))).collect();
-    let mut known: HashMap<&str, Option<Arc<Judged>>> = keys.iter().map(|key| (key.as_str(), None)).collect();
-    for path in judged_files(run) {
+    let (Some(planned), settings) = (&view.manifest.judge, &view.manifest.settings) else { return Ok(()) };
+    let unscored = take_kept(view, planned, samples.iter_mut())?;
+    if unscored.is_empty() {
+        return Ok(());
+    }
+
+    let mut model = host.load(view.judge_location.as_ref().unwrap_or(&planned.name), settings.precision)?;
+    // A judge of format 1 was given no template variables.
+    let is_templated = planned.provenance.contains_key("template");
+    let arguments =
+        settings.prompts["template_args"].as_object().filter(|_| is_templated).cloned().unwrap_or_default();
+    let actual =
+        identity::of_model(&planned.name, &model, is_templated.then_some((model.vocabulary(), &arguments)))?;
+    require!(
+        actual.is_same_model(planned),
+        "the judge {} has changed since the run; run the experiment again",
+        planned.name
+    );
+    // On other kernels or in a later release it has other keys.
+    let mut unscored = take_kept(view, &actual, unscored.into_values().flatten())?;
+
+    let firsts: Vec<Sample> = unscored.values().map(|samples| samples[0].clone()).collect();
+    let passages: Vec<_> = firsts.iter().map(Sample::passage).collect();
+    let mut out = cache.map(|folder| folder.appender(Log::Judge));
+    judge(&mut model, &passages, &arguments, |index, Judged { ends, nll }| {
+        let (key, samples) = unscored.get_index_mut(index).expect("each passage has its entry");
+        let line = Line { key: key.clone(), ends, nll };
+        if let Some(out) = &mut out {
+            out.append(&line)?;
+        }
+        give(samples, line);
+        host.progress("judge", index as u64 + 1, passages.len() as u64);
+        Ok(())
+    })
+}
+
+fn give(samples: &mut [&mut Sample], Line { ends, nll, .. }: Line) {
+    let judged = Arc::new(Judged { ends, nll });
+    for sample in samples {
+        sample.judged = judged.clone();
+    }
+}
+
+/// Hands out the scores that the run has kept from this judge. Returns the samples left without.
+fn take_kept<'a>(
+    view: &View,
+    judge: &ModelFacts,
+    samples: impl Iterator<Item = &'a mut Sample>,
+) -> Result<Unscored<'a>> {
+    let identity = digest(&(judge.identity(), view.manifest.settings.precision));
+    let mut unscored = Unscored::new();
+    for sample in samples {
+        unscored.entry(hex(digest(&(identity, sample.passage())))).or_default().push(sample);
+    }
+    for path in view.judge_files()? {
         read_lines(&path, |_, _, line: Option<Line>| {
-            if let Some(Line { key, ends, nll }) = line.filter(|line| line.ends.len() == line.nll.len())
-                && let Some(slot) = known.get_mut(key.as_str())
+            if let Some(line) = line.filter(|line| line.ends.len() == line.nll.len())
+                && let Some(mut samples) = unscored.swap_remove(&line.key)
             {
-                *slot = Some(Arc::new(Judged { ends, nll }));
+                give(&mut samples, line);
             }
             Ok(())
         })?;
     }
-
-    let mut seen = HashSet::default();
-    let missing: Vec<usize> = (0..keys.len())
-        .filter(|&index| known[keys[index].as_str()].is_none() && seen.insert(&keys[index]))
-        .collect();
-    if !missing.is_empty() {
-        let mut model = host.load(&facts.name, manifest.settings.precision)?;
-        let digests = [model.provenance()?.get("digest").cloned(), facts.provenance.get("digest").cloned()];
-        require!(
-            digests[0] == digests[1],
-            "the judge {} has changed since the run; run the experiment again",
-            facts.name
-        );
-        let mut out = cache.map(|folder| folder.appender(JUDGED)).transpose()?;
-        let passages: Vec<_> = missing.iter().map(|&index| samples[index].passage()).collect();
-        judge(&mut model, &passages, |done, Judged { ends, nll }| {
-            let line = Line { key: keys[missing[done]].clone(), ends, nll };
-            out.iter_mut().try_for_each(|out| out.append(&line))?;
-            known.insert(&keys[missing[done]], Some(Arc::new(Judged { ends: line.ends, nll: line.nll })));
-            host.progress("judge", done as u64 + 1, missing.len() as u64);
-            Ok(())
-        })?;
-    }
-    samples
-        .iter_mut()
-        .zip(&keys)
-        .for_each(|(sample, key)| sample.judged = known[key.as_str()].clone().unwrap_or_default());
-    Ok(())
+    Ok(unscored)
 }

@@ -23,12 +23,10 @@ use unloop_core::{Result, require};
 use unloop_metrics::{Metric, Setting};
 
 use self::analysis::Analysis;
-pub(crate) use self::study::Study;
+pub(crate) use self::study::{Study, read_samples};
 pub use self::summary::{Section, Summary, Table};
 use crate::Host;
-use crate::folder::{Folder, SHARDS, read_manifest};
-use crate::manifest::Manifest;
-use crate::run::shards;
+use crate::store::{Folder, Manifest, View, read_manifest};
 
 pub struct ReportOptions {
     /// Where the report goes. For one run, that may be its own folder.
@@ -43,38 +41,26 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
         run.canonicalize().is_ok_and(|run| options.out.canonicalize().is_ok_and(|out| out == run))
     };
     let is_in_place = matches!(runs, [run] if is_out(run));
-    let is_run = |path: &Path| {
-        Ok::<_, unloop_core::Error>(read_manifest(path)?.is_some() || path.join(SHARDS).is_dir())
-    };
     require!(
-        is_in_place || !is_run(&options.out)?,
+        is_in_place || !View::exists(&options.out)?,
         "{} holds a run of its own; choose another --out",
         options.out.display()
     );
 
-    let (mut folders, mut notes) = (Vec::new(), Vec::new());
-    for run in runs {
-        require!(is_run(run)?, "{} is not a run folder: it has no manifest.json", run.display());
-        // A folder that is only read need not be writable.
-        let folder = (is_in_place || run.join(SHARDS).is_dir()).then(|| Folder::lock(run)).transpose()?;
-        notes.extend(folder.as_ref().map(shards::merge).transpose()?.into_iter().flatten());
-        folders.push(folder);
+    // A run that is reported elsewhere is only read.
+    let own = (is_in_place && View::exists(&options.out)?).then(|| Folder::lock(&options.out)).transpose()?;
+    let views: Vec<View> = runs.iter().map(|run| View::open(run)).collect::<Result<_>>()?;
+    if let Some(folder) = &own {
+        views[0].write(folder)?;
     }
-    let mut study = Study::of_runs(
-        host,
-        &runs.iter().zip(&folders).map(|(run, folder)| (run.as_path(), folder.as_ref())).collect::<Vec<_>>(),
-    )?;
-    study.notes.splice(..0, notes);
+    let mut study = Study::new(host, &views, own.as_ref())?;
     require!(
         runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),
         "these runs have no prompt and seed in common"
     );
     let taken = [metric_names()?, ["n", "group", "finish"].map(String::from).into()].concat();
     options.extra.iter().try_for_each(|file| study.join(file, &taken))?;
-    match folders.pop().flatten().filter(|_| is_in_place) {
-        Some(folder) => study.publish(&folder),
-        None => study.publish(&Folder::lock(&options.out)?),
-    }
+    study.publish(&own.map_or_else(|| Folder::lock(&options.out), Ok)?)
 }
 
 /// Fails if someone's new metric has the name of another, as no table could hold both.
@@ -104,11 +90,32 @@ struct Page<'a> {
     texts: Vec<texts::Texts>,
 }
 
+/// Writes an SVG and a CSV for each chart, and returns them by model.
+fn write_plots(folder: &Folder, analysis: &Analysis) -> Result<Vec<Vec<Plot>>> {
+    let (mut plots, mut names) = (Vec::new(), Vec::new());
+    for (number, findings) in (1..).zip(&analysis.panels) {
+        let prefix = if analysis.panels.len() > 1 { format!("model-{number}-") } else { String::new() };
+        let charts = plots::charts(analysis, findings);
+        names.extend(
+            charts.iter().flat_map(|chart| ["svg", "csv"].map(|end| format!("{prefix}{}.{end}", chart.name))),
+        );
+        folder.list_plots(&names)?;
+        let write = |chart: chart::Chart| {
+            let (file, svg) = (format!("{prefix}{}", chart.name), chart.svg());
+            folder.write(&format!("plots/{file}.svg"), &svg)?;
+            folder.replace(&format!("plots/{file}.csv"), |out| tables::write_csv(out, chart.table()))?;
+            Ok(Plot { file, svg, caption: chart.caption(), title: chart.title })
+        };
+        plots.push(charts.into_iter().map(write).collect::<Result<_>>()?);
+    }
+    Ok(plots)
+}
+
 impl Study {
     /// Writes every file of the report.
     pub(crate) fn publish(&self, folder: &Folder) -> Result<Summary> {
         let analysis = Analysis::new(self);
-        folder.remove_derived()?;
+        folder.remove_report()?;
         folder.replace("summary.csv", |out| tables::write_csv(out, tables::summary(&analysis)))?;
         folder.replace("comparisons.csv", |out| tables::write_csv(out, tables::comparisons(&analysis)))?;
         folder.replace("metrics.parquet", |out| tables::write_metrics(out, &analysis))?;
@@ -116,22 +123,7 @@ impl Study {
             tables::write_trace(folder)?;
         }
 
-        let mut plots = Vec::new();
-        for (number, findings) in (1..).zip(&analysis.panels) {
-            let write = |chart: chart::Chart| {
-                let file = if analysis.panels.len() > 1 {
-                    format!("model-{number}-{}", chart.name)
-                } else {
-                    chart.name.clone()
-                };
-                let svg = chart.svg();
-                folder.write(&format!("plots/{file}.svg"), &svg)?;
-                folder.replace(&format!("plots/{file}.csv"), |out| tables::write_csv(out, chart.table()))?;
-                Ok(Plot { file, svg, caption: chart.caption(), title: chart.title })
-            };
-            plots.push(plots::charts(&analysis, findings).into_iter().map(write).collect::<Result<_>>()?);
-        }
-
+        let plots = write_plots(folder, &analysis)?;
         let summary = Summary::new(&analysis);
         let texts = self.panels.iter().map(texts::texts).collect();
         let context =

@@ -1,21 +1,19 @@
 //! Run folders, read and lined up so that every arm has the same prompts.
 
-use std::path::Path;
-
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use unloop_core::{Finish, Result, mistake, require};
+use unloop_core::{Finish, Result, require};
 use unloop_metrics::Baseline;
 
 use super::judged::attach_scores;
 use super::sample::Sample;
 use crate::check::Checker;
-use crate::check::command::{Line, Verdicts};
+use crate::check::command::read_verdicts;
 use crate::experiment::HUMAN;
-use crate::folder::{Folder, GENERATIONS, REFERENCES, read_lines, read_manifest};
-use crate::manifest::{ArmFacts, Manifest};
-use crate::{Host, Record};
+use crate::identity::NO_TEMPLATE;
+use crate::store::{ArmFacts, Folder, Manifest, View};
+use crate::{Host, Record, short_names};
 
 /// A prompt and a seed: what every arm answers once.
 type Unit = (String, u64);
@@ -25,6 +23,8 @@ pub struct Column {
     pub model: String,
     pub facts: ArmFacts,
     pub samples: Vec<Sample>,
+    /// How many of its generations failed. Those are likely to be its worst, so what is left cannot speak for it.
+    pub failed: usize,
 }
 
 /// The arms that are compared with each other: those of one model.
@@ -59,50 +59,58 @@ struct Run {
     label: String,
     manifest: Manifest,
     samples: HashMap<(String, String), IndexMap<Unit, Sample>>,
+    failures: HashMap<(String, String), Vec<Record>>,
+}
+
+/// A run's texts with their scores, and apart from them its failures. New scores of the judge go to `cache`.
+pub fn read_samples(
+    host: &dyn Host,
+    view: &View,
+    cache: Option<&Folder>,
+) -> Result<(Vec<Sample>, Vec<Record>)> {
+    let (mut samples, mut failures) = (Vec::new(), Vec::new());
+    let mut add = |record: Record| {
+        if record.generation.finish == Finish::Error {
+            failures.push(record);
+        } else if record.token_bytes.len() == record.generation.tokens.len() {
+            samples.push(Sample::new(record));
+        }
+        Ok(())
+    };
+    view.generations(&mut add)?;
+    view.references(&mut add)?;
+    attach_scores(host, view, cache, &mut samples)?;
+    let checker = Checker::new(view.manifest.settings.check.as_ref(), read_verdicts(&view.path)?);
+    samples.par_iter_mut().for_each(|sample| sample.is_correct = checker.is_correct(&sample.record));
+    Ok((samples, failures))
 }
 
 impl Run {
-    fn read(host: &dyn Host, path: &Path, cache: Option<&Folder>, notes: &mut Vec<String>) -> Result<Self> {
-        let manifest = read_manifest(path)?
-            .ok_or_else(|| mistake!("{} is not a run folder: it has no manifest.json", path.display()))?;
-        let (mut samples, mut damaged, mut failed) = (Vec::new(), 0, 0);
-        for name in [GENERATIONS, REFERENCES] {
-            read_lines(&path.join(name), |_, _, record: Option<Record>| {
-                match record {
-                    Some(record) if record.generation.finish == Finish::Error => failed += 1,
-                    Some(record) if record.token_bytes.len() == record.generation.tokens.len() => {
-                        samples.push(Sample::new(record))
-                    }
-                    _ => damaged += 1,
-                }
-                Ok(())
-            })?;
+    fn read(
+        host: &dyn Host,
+        view: &View,
+        label: String,
+        cache: Option<&Folder>,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (manifest, (samples, failed)) = (view.manifest.clone(), read_samples(host, view, cache)?);
+        notes.extend(view.notes.iter().cloned());
+        let made = failed.len() + samples.iter().filter(|sample| !sample.is_human()).count();
+        if made < manifest.planned {
+            notes.push(format!("In {label}, {} generations are not made yet.", manifest.planned - made));
         }
-        attach_scores(host, path, cache, &manifest, &mut samples)?;
-        let mut verdicts = Verdicts::default();
-        for file in crate::run::shards::judged_files(path) {
-            read_lines(&file.with_file_name(crate::folder::CHECKED), |_, _, line: Option<Line>| {
-                verdicts.extend(line.map(|line| (line.key, line.correct)));
-                Ok(())
-            })?;
+        if let Some(judge) = &manifest.judge
+            && judge.provenance.get("template").is_some_and(|template| template == NO_TEMPLATE)
+        {
+            notes.push(format!(
+                "The judge {} has no chat template, so it read each chat as plain paragraphs.",
+                judge.name
+            ));
         }
-        let checker = Checker::new(manifest.settings.check.as_ref(), verdicts);
-        samples.par_iter_mut().for_each(|sample| sample.is_correct = checker.is_correct(&sample.record));
 
-        let label = path
-            .canonicalize()
-            .ok()
-            .and_then(|path| Some(path.file_name()?.to_string_lossy().into()))
-            .unwrap_or(manifest.name.clone());
-        let missing = manifest
-            .planned
-            .saturating_sub(failed + samples.iter().filter(|sample| !sample.is_human()).count());
-        for (count, what) in [
-            (failed, "generations failed"),
-            (missing, "generations are not made yet"),
-            (damaged, "lines are damaged"),
-        ] {
-            notes.extend((count > 0).then(|| format!("In {label}, {count} {what}.")));
+        let mut failures: HashMap<_, Vec<_>> = HashMap::default();
+        for record in failed {
+            failures.entry((record.model.clone(), record.arm.clone())).or_default().push(record);
         }
         let mut by_arm: HashMap<_, IndexMap<_, _>> = HashMap::default();
         for sample in samples {
@@ -113,7 +121,7 @@ impl Run {
                 .or_default()
                 .insert((prompt_key.clone(), seed), sample);
         }
-        Ok(Self { label, manifest, samples: by_arm })
+        Ok(Self { label, manifest, samples: by_arm, failures })
     }
 
     fn check_comparable(&self, other: &Self) -> Result<()> {
@@ -122,7 +130,6 @@ impl Run {
             let tokenizers: Vec<_> = models.iter().map(|model| &model.tokenizer[..8]).collect();
             [
                 ("max_tokens", settings.max_tokens.to_string()),
-                ("judge", settings.judge.clone().unwrap_or("none".into())),
                 ("check", serde_json::json!(settings.check).to_string()),
                 ("tokenizer", tokenizers.join(" and ")),
             ]
@@ -135,27 +142,32 @@ impl Run {
                 other.label
             );
         }
+        let judges = [self, other].map(|run| run.manifest.judge.as_ref());
+        let is_same_judge = match judges {
+            [Some(ours), Some(theirs)] => ours.is_same_model(theirs),
+            [ours, theirs] => ours.is_none() && theirs.is_none(),
+        };
+        let [ours, theirs] = judges.map(|judge| judge.map_or("none", |judge| &judge.name));
+        require!(
+            is_same_judge,
+            "{} and {} cannot be compared: their judge is {ours} and {theirs}, which differ in their files or template; run one again with the other's",
+            self.label,
+            other.label
+        );
         Ok(())
     }
 }
 
 impl Study {
-    /// Reads the folder, and has its judge score whatever it has not yet.
-    pub fn of_folder(host: &dyn Host, folder: &Folder) -> Result<Self> {
-        Self::of_runs(host, &[(&folder.path, Some(folder))])
-    }
-
-    /// Each run comes with the folder, if any, where new scores of its judge are kept.
-    pub fn of_runs(host: &dyn Host, folders: &[(&Path, Option<&Folder>)]) -> Result<Self> {
-        let mut notes = Vec::new();
-        let mut runs: Vec<Run> = folders
-            .iter()
-            .map(|&(path, cache)| Run::read(host, path, cache, &mut notes))
-            .collect::<Result<_>>()?;
-        runs[1..].iter().try_for_each(|run| runs[0].check_comparable(run))?;
-        if runs.iter().map(|run| &run.label).collect::<HashSet<_>>().len() < runs.len() {
-            runs.iter_mut().zip(folders).for_each(|(run, (path, _))| run.label = path.display().to_string());
+    /// Reads the runs, and has their judge score whatever it has not yet. For one run, `cache` may be its own folder.
+    pub fn new(host: &dyn Host, views: &[View], cache: Option<&Folder>) -> Result<Self> {
+        let paths: Vec<_> =
+            views.iter().map(|view| view.path.canonicalize().unwrap_or(view.path.clone())).collect();
+        let (mut runs, mut notes) = (Vec::new(), Vec::new());
+        for (view, label) in views.iter().zip(short_names(&paths)) {
+            runs.push(Run::read(host, view, label, cache, &mut notes)?);
         }
+        runs[1..].iter().try_for_each(|run| runs[0].check_comparable(run))?;
         let panels =
             (0..runs[0].manifest.models.len()).map(|model| line_up(&mut runs, model, &mut notes)).collect();
         let name = match &runs[..] {
@@ -169,6 +181,27 @@ impl Study {
             extra: Vec::new(),
             manifests: runs.into_iter().map(|run| run.manifest).collect(),
         })
+    }
+}
+
+/// Texts that failed, and texts that the model's context had no room for.
+fn note_trouble(arm: &str, samples: &IndexMap<Unit, Sample>, failures: &[Record], notes: &mut Vec<String>) {
+    let all = samples.len() + failures.len();
+    if let Some(first) = failures.first() {
+        let error = first.generation.error.as_deref().unwrap_or_default();
+        notes.push(format!(
+            "{arm} failed on {} of {all} texts, so it gets no verdict. The first error: {error}",
+            failures.len()
+        ));
+    }
+    let generations = samples.values().map(|sample| &sample.record.generation);
+    let cut_short: Vec<_> = generations.filter(|generation| generation.finish == Finish::Context).collect();
+    if !cut_short.is_empty() {
+        let empty = cut_short.iter().filter(|generation| generation.tokens.is_empty()).count();
+        notes.push(format!(
+            "{arm} filled the model's context in {} of {all} texts, and {empty} of those are empty.",
+            cut_short.len()
+        ));
     }
 }
 
@@ -191,29 +224,32 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
     let (mut found, mut references, mut models) = (Vec::new(), IndexMap::new(), Vec::new());
     for run in runs {
         let model = run.manifest.models[index].name.clone();
-        let mut take = |arm: &str| run.samples.remove(&(model.clone(), arm.to_owned())).unwrap_or_default();
         for facts in &run.manifest.settings.arms {
             let label = |name: &str| if several { format!("{}/{name}", run.label) } else { name.to_owned() };
+            let key = (model.clone(), facts.name.clone());
+            let (samples, failures) =
+                (run.samples.remove(&key).unwrap_or_default(), run.failures.remove(&key).unwrap_or_default());
+            let facts = ArmFacts { name: label(&facts.name), family: label(&facts.family), ..facts.clone() };
+            note_trouble(&format!("For {model}, the arm {}", facts.name), &samples, &failures, notes);
             found.push((
-                model.clone(),
-                ArmFacts { name: label(&facts.name), family: label(&facts.family), ..facts.clone() },
-                take(&facts.name),
+                Column { model: model.clone(), facts, samples: Vec::new(), failed: failures.len() },
+                samples,
             ));
         }
-        references.extend(take(HUMAN));
+        references.extend(run.samples.remove(&(model.clone(), HUMAN.to_owned())).unwrap_or_default());
         models.push(model);
     }
     models.dedup();
     let model = models.join(" and ");
 
     let units: Vec<Unit> =
-        found[0].2.keys().filter(|unit| found.iter().all(|arm| arm.2.contains_key(*unit))).cloned().collect();
-    let left_out = found.iter().flat_map(|arm| arm.2.keys()).collect::<HashSet<_>>().len() - units.len();
+        found[0].1.keys().filter(|unit| found.iter().all(|arm| arm.1.contains_key(*unit))).cloned().collect();
+    let left_out = found.iter().flat_map(|arm| arm.1.keys()).collect::<HashSet<_>>().len() - units.len();
     notes.extend((left_out > 0).then(|| format!("For {model}, {left_out} prompt and seed pairs lack some arm's text, so they are left out of every arm.")));
 
-    let column = |(model, facts, mut samples): (String, ArmFacts, IndexMap<Unit, Sample>)| {
+    let column = |(column, mut samples): (Column, IndexMap<Unit, Sample>)| {
         let sample = |(unit, key)| Sample { unit, ..samples.swap_remove(key).expect("every arm has it") };
-        Column { model, facts, samples: units.iter().enumerate().map(sample).collect() }
+        Column { samples: units.iter().enumerate().map(sample).collect(), ..column }
     };
     let mut arms: Vec<Column> = found.into_iter().map(column).collect();
     pair_with_baseline(&mut arms);
@@ -238,7 +274,7 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
         strategies: Vec::new(),
         fingerprint: String::new(),
     };
-    let human = (!samples.is_empty()).then(|| Column { model: model.clone(), facts, samples });
+    let human = (!samples.is_empty()).then(|| Column { model: model.clone(), facts, samples, failed: 0 });
 
     let mut numbers = HashMap::default();
     let group = |sample: &Sample| {

@@ -200,6 +200,12 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
     let losses: Vec<_> =
         with(Verdict::Worse).filter(|&metric| analysis.metrics[metric].is_vital).map(change).collect();
     let headline = match verdicts.map(|verdict| with(verdict).count()) {
+        _ if cell.column.failed > 0 => {
+            format!("gets no verdict, as it failed on {}", count(cell.column.failed, "text"))
+        }
+        _ if findings.arms[0].column.failed > 0 => {
+            "gets no verdict, as the baseline failed on some texts".into()
+        }
         _ if !losses.is_empty() => format!("loses right answers: {}", losses.join(", ")),
         [0, 0, 0, 0, 0] => "cannot be compared on so few prompts".into(),
         [0, 0, 0, 0, _] => "is no different".into(),

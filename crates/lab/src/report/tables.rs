@@ -11,7 +11,7 @@ use unloop_metrics::Measure;
 use super::analysis::{Analysis, Cell, Findings};
 use super::sample::Sample;
 use crate::Record;
-use crate::folder::{Folder, GENERATIONS, read_lines};
+use crate::store::{Folder, GENERATIONS, read_lines};
 
 /// Text for a CSV. A spreadsheet would run some texts as formulas, so those get its mark for plain text.
 pub fn text_column<'a>(name: &str, texts: impl IntoIterator<Item = &'a str>) -> Column {

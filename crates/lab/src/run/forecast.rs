@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use unloop_core::{Batching, Cache, Job, Limits, Prompt, Result, Scheduler};
 
+use super::RunOptions;
 use super::plan::Plan;
-use super::store::Store;
-use super::{RunOptions, identify, missing};
 use crate::dataset::Selection;
+use crate::store::Index;
 use crate::{Experiment, Host};
 
 pub struct Forecast {
@@ -23,23 +23,17 @@ pub struct Forecast {
 pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Forecast> {
     const PROBE_TOKENS: usize = 8;
     const PROBE_TIME: Duration = Duration::from_secs(3);
-    let arms = experiment.arms()?;
-    options.check_redo(&arms)?;
-    let mut plan = Plan::new(host, experiment, arms, Selection::Reported, options.shard)?;
-    let mut first = Some(identify(host, &mut plan, options.batching)?);
-    let mut store = Store::scan(&options.folder())?;
-    store.forget(&options.redo_keys(&plan));
-    let missing = missing(&plan, &store);
+    let mut plan = Plan::new(host, experiment, experiment.arms()?, Selection::Reported, options)?;
+    let (missing, generations) =
+        (plan.missing(&Index::scan(&options.out, &plan.stored)?), plan.tasks().count());
 
     let mut time = Duration::ZERO;
-    for (index, &missing) in missing.iter().enumerate() {
-        let mut model = first
-            .take()
-            .map_or_else(|| host.load(&plan.models[index].facts.name, experiment.precision), Ok)?;
+    for (index, &missing) in missing.iter().enumerate().filter(|&(_, &missing)| missing > 0) {
+        let mut model = plan.load(host, index)?;
         let mut scheduler =
             Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
         // Decoding is what takes the time, so the probe's prompts are cut to a token.
-        for task in plan.starts(index).take(options.batching.batch.min(missing)) {
+        for task in plan.stored.starts(index, plan.shard).take(options.batching.batch.min(missing)) {
             let job = plan.job(task, &plan.threads[task.thread].ask(0, &[]))?;
             let prompt =
                 Prompt::from_tokens(&plan.models[index].vocabulary, job.prompt.tokens[..1].to_vec())?;
@@ -49,15 +43,16 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
         while !scheduler.is_idle() && started.elapsed() < PROBE_TIME {
             scheduler.step();
         }
-        let share = missing as f64 * plan.models.len() as f64 / plan.len().max(1) as f64;
+        let share = missing as f64 * plan.models.len() as f64 / generations.max(1) as f64;
         let rows = missing as f64 * experiment.limits.max_tokens as f64
             + share * plan.models[index].prompt_tokens as f64;
         time += started.elapsed().mul_f64(rows / scheduler.rows().max(1) as f64);
     }
+    let arms = &plan.stored.manifest.settings.arms;
     Ok(Forecast {
-        arms: plan.arms.iter().map(|arm| arm.facts.name.clone()).collect(),
-        prompts: plan.threads.iter().map(|thread| thread.steps.len()).sum(),
-        generations: plan.len(),
+        arms: arms.iter().map(|arm| arm.name.clone()).collect(),
+        prompts: generations / (arms.len() * plan.models.len() * experiment.seeds.len()),
+        generations,
         missing: missing.iter().sum(),
         time,
     })

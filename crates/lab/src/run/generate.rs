@@ -1,16 +1,16 @@
 //! Feeds one model's missing generations to the scheduler, and writes each down as it ends.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use unloop_core::{
     AnyModel, Batching, Cache, Finish, Finished, Generation, Model, Prompt, Result, Scheduler,
 };
 
-use super::plan::{Plan, Task};
-use super::store::Store;
+use super::plan::Plan;
 use crate::Host;
 use crate::dataset::Asked;
-use crate::folder::Appender;
+use crate::store::{Appender, Index, Task, Work};
 
 type ModelCache = Cache<<AnyModel as Model>::Snapshot>;
 
@@ -25,7 +25,7 @@ struct Pending {
 
 pub struct Generator<'a> {
     plan: &'a Plan<'a>,
-    store: &'a mut Store,
+    index: &'a Index,
     out: &'a mut Appender,
     scheduler: Scheduler<'a, AnyModel, Pending>,
     done: usize,
@@ -36,14 +36,14 @@ pub struct Generator<'a> {
 impl<'a> Generator<'a> {
     pub fn new(
         plan: &'a Plan<'a>,
-        store: &'a mut Store,
+        index: &'a Index,
         out: &'a mut Appender,
         model: &'a mut AnyModel,
         batching: Batching,
     ) -> Self {
         Self {
             plan,
-            store,
+            index,
             out,
             scheduler: Scheduler::new(model, batching),
             done: 0,
@@ -52,32 +52,28 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// The passes of the model, and the tokens that they read.
-    pub fn work(&self) -> (u64, u64) {
-        (self.scheduler.passes(), self.scheduler.rows())
-    }
-
     /// Makes the model's `missing` generations.
-    pub fn run(&mut self, host: &dyn Host, model: usize, missing: usize) -> Result<()> {
+    pub fn run(&mut self, host: &dyn Host, model: usize, missing: usize) -> Result<Work> {
         let (plan, max_tokens) = (self.plan, self.plan.experiment.limits.max_tokens);
-        let mut starts = plan.starts(model);
+        let (started, mut starts) = (Instant::now(), plan.stored.starts(model, plan.shard));
         loop {
             while !self.scheduler.is_full()
                 && let Some(start) = starts.next()
             {
-                if !plan.onward(start).all(|task| self.store.has(plan.key(task))) {
+                if !plan.stored.onward(start).all(|task| self.index.has(plan.stored.key(task))) {
                     self.proceed(start, Vec::new(), Cache::default())?;
                 }
             }
             let in_flight: usize =
                 self.scheduler.progress().map(|(_, progress)| progress.tokens.min(max_tokens - 1)).sum();
             host.progress(
-                &plan.models[model].facts.name,
+                &plan.experiment.models[model].name,
                 (self.done * max_tokens + in_flight) as u64,
                 (missing * max_tokens) as u64,
             );
             if self.scheduler.is_idle() {
-                return Ok(());
+                let (passes, rows) = (self.scheduler.passes(), self.scheduler.rows());
+                return Ok(Work { passes, rows, generate_seconds: started.elapsed().as_secs_f64() });
             }
             for Finished { tag, generation, cache } in self.scheduler.step() {
                 self.finish(tag, generation, cache)?;
@@ -87,9 +83,9 @@ impl<'a> Generator<'a> {
 
     /// Submits the first task from `from` on that has no generation yet.
     fn proceed(&mut self, from: Task, mut outputs: Vec<String>, cache: ModelCache) -> Result<()> {
-        for task in self.plan.onward(from) {
-            if self.store.has(self.plan.key(task)) {
-                outputs.push(self.store.read(self.plan.key(task))?.generation.text);
+        for task in self.plan.stored.onward(from) {
+            if self.index.has(self.plan.stored.key(task)) {
+                outputs.push(self.index.read(&[self.plan.stored.key(task)])?.remove(0).generation.text);
                 continue;
             }
             let asked = self.plan.threads[task.thread].ask(task.step, &outputs);
@@ -122,7 +118,7 @@ impl<'a> Generator<'a> {
             pending.outputs.push(text);
             return self.proceed(next, pending.outputs, cache);
         }
-        for task in self.plan.onward(next) {
+        for task in self.plan.stored.onward(next) {
             let asked = self.plan.threads[task.thread].ask(task.step, &pending.outputs);
             let orphan = Pending { task, asked, prompt: Arc::default(), outputs: Vec::new() };
             self.write(&orphan, Generation::failed("an earlier step of its thread failed"))?;

@@ -2,27 +2,23 @@
 
 mod forecast;
 mod generate;
+mod inspect;
 mod plan;
-pub(crate) mod shards;
-mod store;
 mod verdicts;
 
 use std::path::PathBuf;
-use std::time::Instant;
 
-use foldhash::HashSet;
-use unloop_core::{AnyModel, Batching, Job, Result, Scheduler, require, suggest};
+use indexmap::IndexSet;
+use unloop_core::{Batching, Error, Result, failure, require, suggest};
 
 pub use self::forecast::{Forecast, forecast};
 use self::generate::Generator;
 use self::plan::Plan;
-pub use self::shards::Shard;
-use self::store::Store;
 use crate::dataset::Selection;
 use crate::experiment::Arm;
-use crate::folder::{Folder, GENERATIONS, REFERENCES, read_manifest, write_line};
-use crate::report::{Study, Summary};
-use crate::{Experiment, Host};
+use crate::report::{Study, Summary, read_samples};
+use crate::store::{Folder, Index, Log, View};
+use crate::{Experiment, Host, Shard};
 
 pub struct RunOptions {
     pub out: PathBuf,
@@ -33,121 +29,101 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    fn folder(&self) -> PathBuf {
-        self.shard.map_or(self.out.clone(), |shard| shard.folder(&self.out))
-    }
-
-    fn check_redo(&self, arms: &[Arm]) -> Result<()> {
+    /// The fingerprints of the arms to redo.
+    fn redone<'a>(&self, arms: &'a [Arm]) -> Result<IndexSet<&'a str>> {
+        let mut fingerprints = IndexSet::new();
         for name in &self.redo {
-            let is_known = arms.iter().any(|arm| [&arm.facts.name, &arm.facts.family].contains(&name));
+            let mut named =
+                arms.iter().filter(|arm| [&arm.facts.name, &arm.facts.family].contains(&name)).peekable();
             require!(
-                is_known,
+                named.peek().is_some(),
                 "--redo: there is no arm `{name}`; {}",
                 suggest(name, arms.iter().map(|arm| arm.facts.name.as_str()))
             );
+            fingerprints.extend(named.map(|arm| arm.facts.fingerprint.as_str()));
         }
-        Ok(())
-    }
-
-    fn redo_keys(&self, plan: &Plan) -> HashSet<u128> {
-        let is_redone =
-            |arm: &Arm| self.redo.contains(&arm.facts.name) || self.redo.contains(&arm.facts.family);
-        plan.tasks().filter(|task| is_redone(&plan.arms[task.arm])).map(|task| plan.key(task)).collect()
+        Ok(fingerprints)
     }
 }
 
-/// Generates what is missing, scores it and reports. A shard leaves the report to `report`.
-pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Option<Summary>> {
-    let folder = fill(host, experiment, experiment.arms()?, Selection::Reported, options)?;
-    let study = Study::of_folder(host, &folder)?;
-    options.shard.is_none().then(|| study.publish(&folder)).transpose()
+pub struct Ran {
+    /// A shard leaves the report to `report`.
+    pub summary: Option<Summary>,
+    /// What went wrong, if some generations failed. The others are kept and reported.
+    pub failure: Option<Error>,
 }
 
-/// Loads each model once, to learn what it is and that every job fits. Returns the first, still loaded.
-fn identify(host: &dyn Host, plan: &mut Plan, batching: Batching) -> Result<AnyModel> {
-    let mut loaded = None;
-    for index in (0..plan.models.len()).rev() {
-        drop(loaded.take());
-        let model = loaded.insert(host.load(&plan.models[index].facts.name, plan.experiment.precision)?);
-        plan.identify(index, model)?;
-        let scheduler = Scheduler::<_, ()>::new(model, batching);
-        for chain in &plan.models[index].chains {
-            let prompt = plan.models[index].longest_prompt.clone();
-            scheduler.measure(&Job::new(prompt, chain.clone(), plan.experiment.limits.clone()))?;
-        }
+/// Generates what is missing, scores it and reports.
+pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Ran> {
+    let Filled { folder, view, failure } =
+        fill(host, experiment, experiment.arms()?, Selection::Reported, options)?;
+    if options.shard.is_some() {
+        // This has the judge score the shard's own texts.
+        read_samples(host, &view, Some(&folder))?;
+        return Ok(Ran { summary: None, failure });
     }
-    Ok(loaded.expect("an experiment has a model"))
+    let summary = Study::new(host, &[view], Some(&folder))?.publish(&folder)?;
+    Ok(Ran { summary: Some(summary), failure })
 }
 
-/// Brings the run folder up to date with the experiment, and returns it still locked.
+pub(crate) struct Filled {
+    /// Still locked, unless this is a shard.
+    pub folder: Folder,
+    pub view: View,
+    pub failure: Option<Error>,
+}
+
+/// Brings the run folder up to date with the experiment. A shard only adds to the store.
 pub(crate) fn fill(
     host: &dyn Host,
     experiment: &Experiment,
     arms: Vec<Arm>,
     selection: Selection,
     options: &RunOptions,
-) -> Result<Folder> {
-    options.check_redo(&arms)?;
-    let mut plan = Plan::new(host, experiment, arms, selection, options.shard)?;
-    let mut first = Some(identify(host, &mut plan, options.batching)?);
-    let folder = Folder::lock(&options.folder())?;
-    let mut manifest = plan.manifest();
-    if let Some(earlier) = read_manifest(&folder.path)? {
-        (manifest.passes, manifest.rows, manifest.generate_seconds) =
-            (earlier.passes, earlier.rows, earlier.generate_seconds);
+) -> Result<Filled> {
+    let mut plan = Plan::new(host, experiment, arms, selection, options)?;
+    let is_whole = options.shard.is_none();
+    let folder = if is_whole { Folder::lock(&options.out)? } else { Folder::open(&options.out)? };
+    View::adopt(&folder)?;
+    plan.rounds.write(&folder)?;
+    plan.stored.write(&folder)?;
+
+    let index = Index::scan(&folder.path, &plan.stored)?;
+    let (missing, planned) = (plan.missing(&index), plan.tasks().count());
+    let total: usize = missing.iter().sum();
+    host.note(&format!("{planned} generations: {} reused, {total} to make", planned - total));
+    if is_whole {
+        // Should this run be cut short, the folder must not go on showing another's texts.
+        folder.remove_report()?;
+        if total > 0 {
+            View::of_plan(&folder.path, plan.stored.clone(), None)?.write(&folder)?;
+        }
     }
 
-    let redo = options.redo_keys(&plan);
-    folder.remove_derived()?;
-    shards::absorb(&folder)?;
-    Store::reconcile(&folder, &plan, &redo, false)?;
-    folder.replace(REFERENCES, |out| {
-        plan.references().try_for_each(|record| write_line(out, &record.map_err(std::io::Error::other)?))
-    })?;
-    folder.write_manifest(&manifest)?;
-
-    let (mut store, mut out) = (Store::scan(&folder.path)?, folder.appender(GENERATIONS)?);
-    store.forget(&redo);
-    let missing = missing(&plan, &store);
-    let (total, mut failed, mut first_error) = (missing.iter().sum::<usize>(), 0, None);
-    host.note(&format!("{} generations: {} reused, {total} to make", plan.len(), plan.len() - total));
-    for (index, &missing) in missing.iter().enumerate() {
-        let loaded = first.take();
-        if missing == 0 {
-            continue;
-        }
-        let mut model =
-            loaded.map_or_else(|| host.load(&plan.models[index].facts.name, experiment.precision), Ok)?;
-        let (started, mut generator) =
-            (Instant::now(), Generator::new(&plan, &mut store, &mut out, &mut model, options.batching));
-        generator.run(host, index, missing)?;
-        let (passes, rows) = generator.work();
-        (manifest.passes, manifest.rows, failed) =
-            (manifest.passes + passes, manifest.rows + rows, failed + generator.failed);
+    let (mut out, mut work) = (folder.appender(Log::Generations), folder.appender(Log::Work));
+    for (task, key) in plan.stored.references(plan.shard).filter(|&(_, key)| !index.has(key)) {
+        out.append(&plan.reference(task, key)?)?;
+    }
+    let (mut failed, mut first_error) = (0, None);
+    for (number, missing) in missing.into_iter().enumerate().filter(|&(_, missing)| missing > 0) {
+        let mut model = plan.load(host, number)?;
+        let mut generator = Generator::new(&plan, &index, &mut out, &mut model, options.batching);
+        work.append(&generator.run(host, number, missing)?)?;
+        failed += generator.failed;
         first_error = first_error.or(generator.first_error);
-        manifest.generate_seconds += started.elapsed().as_secs_f64();
-        folder.write_manifest(&manifest)?;
     }
-    if total > 0 {
-        drop((store, out));
-        Store::reconcile(&folder, &plan, &HashSet::default(), true)?;
-    }
-    verdicts::check_texts(host, &plan, &folder)?;
-    match first_error {
-        Some(error) if failed == plan.len() => {
-            return Err(unloop_core::failure!("every generation failed: {error}"));
-        }
-        Some(error) => host.note(&format!(
-            "{failed} generations failed, and the next run tries them again. The first: {error}"
-        )),
-        None => {}
-    }
-    Ok(folder)
-}
+    out.finish()?;
 
-/// By model, how many generations are still to make.
-fn missing(plan: &Plan, store: &Store) -> Vec<usize> {
-    let mut missing = vec![0; plan.models.len()];
-    plan.tasks().filter(|&task| !store.has(plan.key(task))).for_each(|task| missing[task.model] += 1);
-    missing
+    let view = View::of_plan(&folder.path, plan.stored.clone(), plan.shard)?;
+    if is_whole {
+        view.write(&folder)?;
+    }
+    if let Some(error) = first_error.as_ref().filter(|_| failed == planned) {
+        return Err(failure!("every generation failed: {error}"));
+    }
+    verdicts::check_texts(host, &plan, &view, &folder)?;
+    let failure = first_error.map(|error| {
+        failure!("{failed} generations failed, and the next run tries them again. The first: {error}")
+    });
+    Ok(Filled { folder, view, failure })
 }

@@ -6,9 +6,9 @@ use serde::Serialize;
 use unloop_core::{Result, require};
 
 use super::Finding;
-use crate::folder::io_failure;
 use crate::judge::Passage;
 use crate::report::documents;
+use crate::store::io_failure;
 
 const PAGE: (&str, &str) = ("scan.html", include_str!("scan.html"));
 /// Marks a page as ours to replace.

@@ -77,7 +77,7 @@ impl<K: Kernels> Gpt2<K> {
             positions: weights.table("wpe", config.n_positions, width)?,
             blocks: (0..config.n_layer).map(block).collect::<Result<_>>()?,
             norm: norm("ln_f")?,
-            head: (!is_tied).then(|| weights.table("lm_head", config.vocab_size, width)).transpose()?,
+            head: weights.head("wte", is_tied, config.vocab_size, width)?,
         })
     }
 }

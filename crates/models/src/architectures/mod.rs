@@ -17,6 +17,7 @@ use unloop_kernels::{Heads, Kernels, Pass, Rows};
 use self::fields::Fields;
 use crate::checkpoint::{Checkpoint, read_json};
 use crate::delivery::Delivery;
+use crate::origin::Origin;
 use crate::pages::Pages;
 use crate::transformer::Transformer;
 use crate::weights::{Weights, weight_files};
@@ -85,7 +86,16 @@ impl Config {
 
 pub fn load<K: Delivery>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
     let config = Config::read(checkpoint)?;
-    let (shape, mut files) = (config.shape(), weight_files(checkpoint)?);
+    require!(
+        checkpoint.rare("adapter_config.json")?.is_none(),
+        "it has an adapter, which cannot be applied here; merge it in with PEFT's merge_and_unload, or move adapter_config.json away to run the base model"
+    );
+    let (shape, files) = (config.shape(), weight_files(checkpoint)?);
+    let mut all_files = files.clone();
+    for name in ["config.json", "generation_config.json", "tokenizer.json"] {
+        all_files.extend(checkpoint.optional(name)?);
+    }
+    let origin = Origin::new(all_files);
     if !K::IS_ASYNCHRONOUS {
         memory::check_fits(&files)?;
     }
@@ -100,11 +110,6 @@ pub fn load<K: Delivery>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<Any
     let (built, vocabulary) =
         rayon::join(|| kernels.run(build), || tokenizer::vocabulary(checkpoint, shape.vocabulary));
     let (architecture, pool) = built?;
-    files.extend(
-        ["config.json", "generation_config.json", "tokenizer.json"]
-            .into_iter()
-            .filter_map(|file| checkpoint.local(file)),
-    );
     Ok(AnyModel::new(Transformer {
         architecture,
         vocabulary: Arc::new(vocabulary?),
@@ -113,6 +118,7 @@ pub fn load<K: Delivery>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<Any
         revision: checkpoint.revision().map(str::to_owned),
         kernels,
         shape,
-        files,
+        origin,
+        spare_bytes: memory::spare(&[]),
     }))
 }

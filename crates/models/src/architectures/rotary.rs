@@ -83,14 +83,13 @@ impl Design {
 
 impl<K: Kernels> Rotary<K> {
     pub fn load(design: &Design, weights: &Weights<K>) -> Result<Self> {
-        let table = |name: &str| weights.table(name, design.shape.vocabulary, design.width);
         Ok(Self {
-            tokens: table("embed_tokens")?,
+            tokens: weights.table("embed_tokens", design.shape.vocabulary, design.width)?,
             blocks: (0..design.shape.layers)
                 .map(|layer| design.block(weights, layer))
                 .collect::<Result<_>>()?,
             norm: design.norm(weights, "norm", design.width)?,
-            head: (!design.is_tied).then(|| table("lm_head")).transpose()?,
+            head: weights.head("embed_tokens", design.is_tied, design.shape.vocabulary, design.width)?,
             design: design.clone(),
         })
     }

@@ -8,7 +8,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::{Map, Value, json};
-use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake};
+use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake, no_chat_template};
 
 use crate::chat::ChatTemplate;
 
@@ -63,12 +63,18 @@ pub fn vocabulary(model: &Arc<LlamaModel>) -> Result<Vocabulary> {
     let end_tokens =
         vocab.tokens().filter(|&token| vocab.is_eog(token)).map(|token| token.0 as Token).collect();
     let tokenizer = GgufTokenizer { model: model.clone(), chat: OnceLock::new() };
-    Vocabulary::new(vocab.tokens().map(piece).collect(), end_tokens, vocab.bos().0.try_into().ok(), tokenizer)
+    Vocabulary::new(
+        vocab.tokens().map(piece).collect(),
+        end_tokens,
+        vocab.bos().0.try_into().ok(),
+        tokenizer,
+    )?
+    .with_suppressed(vocab.suppress_tokens().iter().map(|token| token.0 as Token).collect())
 }
 
 struct GgufTokenizer {
     model: Arc<LlamaModel>,
-    chat: OnceLock<Result<ChatTemplate>>,
+    chat: OnceLock<Result<Option<ChatTemplate>>>,
 }
 
 impl GgufTokenizer {
@@ -81,16 +87,18 @@ impl GgufTokenizer {
             .collect()
     }
 
-    fn read_template(&self) -> Result<ChatTemplate> {
-        let source = self
-            .model
-            .meta_val_str("tokenizer.chat_template")
-            .map_err(|_| unloop_core::no_chat_template())?;
+    fn template(&self) -> Result<Option<&ChatTemplate>> {
+        self.chat.get_or_init(|| self.read_template()).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    fn read_template(&self) -> Result<Option<ChatTemplate>> {
+        let Ok(source) = self.model.meta_val_str("tokenizer.chat_template") else { return Ok(None) };
         let vocab = self.model.vocab();
         let text = |token: LlamaToken| {
             (token.0 >= 0).then(|| vocab.text(token)).flatten().map(|text| text.to_string_lossy())
         };
         ChatTemplate::new(&source, &json!({"bos_token": text(vocab.bos()), "eos_token": text(vocab.eos())}))
+            .map(Some)
     }
 }
 
@@ -104,10 +112,10 @@ impl Tokenizer for GgufTokenizer {
     }
 
     fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
-        self.chat
-            .get_or_init(|| self.read_template())
-            .as_ref()
-            .map_err(Clone::clone)?
-            .render(messages, arguments)
+        self.template()?.ok_or_else(no_chat_template)?.render(messages, arguments)
+    }
+
+    fn chat_format(&self) -> Result<Option<String>> {
+        Ok(self.template()?.map(ChatTemplate::format))
     }
 }

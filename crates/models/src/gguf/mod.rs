@@ -3,7 +3,7 @@
 mod file;
 mod sequences;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use llama_cpp_2::model::LlamaModel;
@@ -12,7 +12,7 @@ use unloop_core::{
 };
 
 use self::sequences::{MOST_SEQUENCES, Sequences, Text};
-use crate::weights::digest;
+use crate::origin::Origin;
 use crate::{Device, Options, memory};
 
 /// A snapshot is only its tokens. llama.cpp's cache serves what it holds of them, and the rest is read again.
@@ -27,7 +27,7 @@ pub struct Gguf {
     vocabulary: Arc<Vocabulary>,
     capacity: Capacity,
     precision: Precision,
-    files: Vec<PathBuf>,
+    origin: Origin,
     /// Made for the first pass, and made again when a pass needs a larger one.
     sequences: Option<Sequences>,
 }
@@ -44,16 +44,18 @@ pub fn load(path: &Path, options: Options) -> Result<Gguf> {
     );
     let files = file::parts(path);
     memory::check_fits(&files)?;
+    let origin = Origin::new(files.clone());
     let model = file::open(path, true)?;
     let capacity = Capacity {
         context: file::context(&model)?,
         page_bytes: file::values_per_token(&model) * if options.precision == Precision::F32 { 4 } else { 2 },
         // A recurrent state cannot drop a rejected draft without a replay.
         cheap_rows: if model.is_recurrent() || model.is_hybrid() { 1 } else { 4 },
+        spare_bytes: memory::spare(&files),
         ..Capacity::default()
     };
     let vocabulary = Arc::new(file::vocabulary(&model)?);
-    Ok(Gguf { model, vocabulary, capacity, precision: options.precision, files, sequences: None })
+    Ok(Gguf { model, vocabulary, capacity, precision: options.precision, origin, sequences: None })
 }
 
 impl Model for Gguf {
@@ -97,8 +99,7 @@ impl Model for Gguf {
     }
 
     fn provenance(&self) -> Result<Provenance> {
-        Ok([("digest".to_owned(), digest(&self.files)?), ("kernels".to_owned(), "llama.cpp".to_owned())]
-            .into())
+        self.origin.provenance("llama.cpp".to_owned())
     }
 
     fn bytes_in_use(&self) -> usize {

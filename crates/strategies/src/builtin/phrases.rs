@@ -1,8 +1,8 @@
 mod lexicon;
 
 use bstr::ByteSlice;
-use unloop_core::complete_text;
 use unloop_core::words::{Class, is_apostrophe, is_boundary};
+use unloop_core::{Finish, complete_text};
 
 use self::lexicon::Lexicon;
 use crate::prelude::*;
@@ -19,8 +19,8 @@ struct Phrases {
     /// A file with a phrase on each line. Lines that start with `# ` are comments.
     #[schemars(length(min = 1))]
     file: Option<String>,
-    /// Patterns to ban, without regard to case. A match must lie within the last `depth` tokens.
-    #[schemars(inner(length(min = 1)))]
+    /// Patterns to ban, without regard to case. A match can be 4,096 bytes long.
+    #[schemars(inner(length(min = 1)), extend("format" = "regex"))]
     regex: Vec<String>,
     /// Also ban the built-in list of chat models' stock phrases.
     stock: bool,
@@ -57,29 +57,46 @@ impl Strategy for Phrases {
     }
 
     fn accept(&self, searched: &mut usize, path: &Path, _: &Step) -> Option<Match> {
-        let (text, from) = (complete_text(path.text()), *searched);
-        let is_edge = |offset: usize| is_word_edge(path, text, offset);
-        let window = path.offset(path.len().saturating_sub(self.rewinding.reach()));
-        let mut matches = Vec::new();
-        for (_, len, last) in text[from..].char_indices() {
-            let end = from + len;
-            if !path.is_ending() && !self.can_judge(last, &text[end..]) {
-                break;
-            }
-            *searched = end;
-            if is_edge(end) {
-                let starts = self.lexicon.starts(&text[..end], window.min(end), is_edge);
-                let found = |start| Match::forbidden(path.position(start)..path.position(end - 1) + 1);
-                matches.extend(
-                    starts.into_iter().filter_map(|start| self.rewinding.disallowed(path, found(start))),
-                );
-            }
-        }
-        matches.into_iter().min_by_key(|found| found.span.start)
+        let stop = path.stop_start().filter(|_| path.ending() == Some(Finish::Stop));
+        let at_stop = stop.and_then(|stop| self.ending_at(path, stop));
+        self.search(searched, path, path.is_ending()).or(at_stop)
+    }
+
+    fn may_end(&self, searched: &usize, path: &Path) -> bool {
+        let before_stop = path.stop_start().and_then(|stop| self.ending_at(path, stop));
+        before_stop.is_none() && self.search(&mut searched.clone(), path, true).is_none()
     }
 }
 
 impl Phrases {
+    /// The earliest phrase that ends in the text not yet searched. Unless that `is_final`, its last word may go on.
+    fn search(&self, searched: &mut usize, path: &Path, is_final: bool) -> Option<Match> {
+        let (text, from) = (complete_text(path.text()), *searched);
+        let mut matches = Vec::new();
+        for (_, len, last) in text[from..].char_indices() {
+            let end = from + len;
+            if !is_final && !self.can_judge(last, &text[end..]) {
+                break;
+            }
+            *searched = end;
+            matches.extend(self.phrase_before(path, text, end));
+        }
+        matches.into_iter().min_by_key(|found| found.span.start)
+    }
+
+    /// The phrase that the output would end in if it were cut off at the offset `end`.
+    fn ending_at(&self, path: &Path, end: usize) -> Option<Match> {
+        (end > path.offset(path.prompt_len())).then(|| self.phrase_before(path, &path.text()[..end], end))?
+    }
+
+    fn phrase_before(&self, path: &Path, text: &[u8], end: usize) -> Option<Match> {
+        let is_edge = |offset: usize| is_word_edge(path, text, offset);
+        let starts = if is_edge(end) { self.lexicon.starts(&text[..end], is_edge) } else { Vec::new() };
+        let found = |start| Match::forbidden(path.position(start)..path.position(end - 1) + 1);
+        let matches = starts.into_iter().filter_map(|start| self.rewinding.disallowed(path, found(start)));
+        matches.min_by_key(|found| found.span.start)
+    }
+
     /// Whether enough has followed a character to tell if it ends a word, and if that word is allowed.
     fn can_judge(&self, last: char, following: &[u8]) -> bool {
         let is_open =
@@ -109,10 +126,11 @@ impl Settings for Phrases {
             "`ban` has a blank phrase; remove it"
         );
         let file = self.file.as_ref().map(|path| files.read(path)).transpose()?;
-        let lists =
-            file.as_deref().into_iter().chain(self.stock.then_some(include_str!("phrases/stock.txt")));
-        let phrases: Vec<&str> =
-            self.ban.iter().map(String::as_str).chain(lists.flat_map(crate::phrase_list)).collect();
+        let mut phrases: Vec<&str> = self.ban.iter().map(String::as_str).collect();
+        for list in file.as_deref().into_iter().chain(self.stock.then_some(include_str!("phrases/stock.txt")))
+        {
+            phrases.extend(crate::phrase_list(list)?);
+        }
         require!(
             phrases.len() + self.regex.len() > 0,
             "there is nothing to ban; set `ban`, `file`, `regex` or `stock`"

@@ -8,7 +8,7 @@ use regex_syntax::hir::{Hir, Look};
 
 use crate::prelude::*;
 
-/// A regex's match reaches back at most this many bytes, however deep a rewind may go.
+/// A regex's match reaches back at most this many bytes.
 const LONGEST_MATCH: usize = 4096;
 
 #[derive(Default)]
@@ -72,9 +72,8 @@ impl Lexicon {
         Ok(lexicon)
     }
 
-    /// The offsets that pass `may_start` and start a phrase that ends `text`. Patterns look no
-    /// further back than `window`.
-    pub fn starts(&self, text: &[u8], window: usize, may_start: impl Fn(usize) -> bool) -> Vec<usize> {
+    /// The offsets that pass `may_start` and start a phrase that ends `text`.
+    pub fn starts(&self, text: &[u8], may_start: impl Fn(usize) -> bool) -> Vec<usize> {
         let mut starts = Vec::new();
         let mut node = 0;
         for (offset, character) in folded_backwards(text) {
@@ -84,7 +83,7 @@ impl Lexicon {
         }
         for pattern in &self.patterns {
             let search = |from: usize| Some(pattern.find(Input::new(text).range(from..))?.start());
-            let first = search(window.max(text.len().saturating_sub(LONGEST_MATCH)));
+            let first = search(text.len().saturating_sub(LONGEST_MATCH));
             starts.extend(
                 std::iter::successors(first, |&start| search(start + 1)).find(|&start| may_start(start)),
             );

@@ -1,3 +1,5 @@
+//! One generation, as the run folder holds it.
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
@@ -57,6 +59,9 @@ pub struct Record {
     /// Names everything that shaped this generation. It is reused while that stays the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: String,
+    /// The arithmetic that made it, which must stay the same too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kernels: String,
 }
 
 impl Record {
@@ -91,6 +96,7 @@ impl Record {
             token_bytes,
             prompt_key: String::new(),
             key: String::new(),
+            kernels: String::new(),
         }
     }
 

@@ -1,16 +1,22 @@
+//! `manifest.json`: what was run, and on what.
+
+use std::path::Path;
+
 use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use unloop_core::{Precision, Provenance};
+use unloop_core::{Precision, Provenance, Result, mistake, require};
 
+use super::lines::if_present;
 use crate::check::Check;
 use crate::{Eos, Shard};
 
 /// The version of the run folder's format. A change that older folders cannot be read under needs
 /// a new number and a migration.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+pub(super) const MANIFEST: &str = "manifest.json";
 
-/// `manifest.json`: what was run, on what, and how far it got.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -20,13 +26,29 @@ pub struct Manifest {
     pub models: Vec<ModelFacts>,
     pub judge: Option<ModelFacts>,
     pub hardware: String,
+    /// In format 1, where each shard had a folder of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     /// How many generations the folder holds when it is complete.
     pub planned: usize,
-    /// These three add up over every run that wrote to the folder.
+    /// Added up over every run that wrote to the folder.
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Work {
     pub passes: u64,
     pub rows: u64,
     pub generate_seconds: f64,
+}
+
+impl Work {
+    pub fn add(&mut self, more: Self) {
+        self.passes += more.passes;
+        self.rows += more.rows;
+        self.generate_seconds += more.generate_seconds;
+    }
 }
 
 /// The experiment, with every default filled in and every sweep expanded.
@@ -66,7 +88,7 @@ pub struct ModelFacts {
     pub name: String,
     /// A digest of its vocabulary.
     pub tokenizer: String,
-    /// Its `revision`, the `digest` of its files and its `kernels`, once it has been loaded.
+    /// Its `revision`, the `digest` of its files its `kernels`, the `code` that runs it, and in a chat its `template`.
     #[serde(flatten)]
     pub provenance: Provenance,
 }
@@ -81,4 +103,34 @@ impl ModelFacts {
         };
         identity
     }
+
+    /// Whether both are one model with one chat template, on whatever machine. A fact that either lacks is passed over.
+    pub fn is_same_model(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.identity(), other.identity());
+        let agree =
+            |fact: &str| ours.get(fact).zip(theirs.get(fact)).is_none_or(|(ours, theirs)| ours == theirs);
+        ours.get("digest") == theirs.get("digest") && agree("name") && agree("template")
+    }
+}
+
+pub fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
+    read_versioned(&folder.join(MANIFEST))
+}
+
+/// Reads a JSON file that has a `format`, unless that is newer than ours.
+pub(super) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    let Some(bytes) = if_present(path, std::fs::read(path))? else { return Ok(None) };
+    let invalid = |error| mistake!("{} is not a run's: {error}", path.display());
+    let Versioned { format } = serde_json::from_slice(&bytes).map_err(invalid)?;
+    require!(
+        format <= FORMAT,
+        "{} has format {format}, from a newer unloop; upgrade to read it",
+        path.display()
+    );
+    serde_json::from_slice(&bytes).map(Some).map_err(invalid)
 }

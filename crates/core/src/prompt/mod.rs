@@ -1,23 +1,13 @@
+//! What a text starts from.
+
+mod spans;
+
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Result, Token, Vocabulary, mistake, require};
-
-/// One turn of a chat.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Message {
-    pub role: String,
-    pub content: String,
-}
-
-impl Message {
-    pub fn new(role: &str, content: &str) -> Self {
-        Self { role: role.to_owned(), content: content.to_owned() }
-    }
-}
+use crate::{Message, Result, Token, Vocabulary, mistake, require};
 
 /// The tokens that a text starts from, and where they came from.
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -57,18 +47,35 @@ impl Prompt {
     ) -> Result<Self> {
         // The template writes its own start token, so the tokenizer must not add another.
         let tokenizer = vocabulary.tokenizer();
-        let tokens = tokenizer.encode(&tokenizer.render_chat(messages, arguments)?)?;
-        let prompt = Self::from_tokens(vocabulary, tokens)?;
-        let spans = prompt.locate(vocabulary, messages.iter().map(|message| message.content.as_str()));
+        let rendered = tokenizer.render_chat(messages, arguments)?;
+        let prompt = Self::from_tokens(vocabulary, tokenizer.encode(&rendered)?)?;
+        let starts = spans::token_starts(vocabulary, &prompt.tokens, &rendered);
+        let bytes =
+            spans::of_messages(&rendered, messages, |marked| tokenizer.render_chat(marked, arguments));
+        let spans: Vec<_> = bytes.into_iter().map(|bytes| spans::positions(&starts, bytes)).collect();
         let replies = messages.iter().zip(&spans).filter(|(message, _)| message.role == "assistant");
         let replies = replies.map(|(_, span)| span.clone()).filter(|span| !span.is_empty()).collect();
         Ok(Self { messages: Some(spans), replies, ..prompt })
     }
 
-    /// Names parts of the prompt, as `(name, text)` in order of appearance, for a strategy's `scope`.
-    pub fn with_fields(self, vocabulary: &Vocabulary, fields: &[(&str, &str)]) -> Self {
-        let spans = self.locate(vocabulary, fields.iter().map(|field| field.1));
-        Self { fields: fields.iter().map(|field| field.0.to_owned()).zip(spans).collect(), ..self }
+    /// Names parts of the prompt, or of a chat's last message, for a strategy's `scope`. Give every part
+    /// as `(name, text)`, in order, with an empty name for the text between fields.
+    pub fn with_fields(self, vocabulary: &Vocabulary, parts: &[(&str, &str)]) -> Self {
+        let last_message = self.messages.as_ref().and_then(|spans| spans.last());
+        let (mut bytes, mut starts) = (Vec::new(), Vec::new());
+        for &token in &self.tokens[..last_message.map_or(self.tokens.len(), |span| span.end)] {
+            starts.push(bytes.len());
+            bytes.extend(vocabulary.bytes(token));
+        }
+        // From the end, as other text may come first; and trimmed, as a chat template may trim.
+        let (mut limit, mut fields) = (bytes.len(), Vec::new());
+        for (name, text) in parts.iter().rev().map(|(name, text)| (name, text.trim())) {
+            let found = bytes[..limit].rfind(text).map_or(limit..limit, |start| start..start + text.len());
+            limit = found.start;
+            fields.extend((!name.is_empty()).then(|| (name.to_string(), spans::positions(&starts, found))));
+        }
+        fields.reverse();
+        Self { fields, ..self }
     }
 
     pub fn check_fits(&self, context: usize) -> Result<()> {
@@ -104,32 +111,5 @@ impl Prompt {
 
     pub(crate) fn field(&self, name: &str) -> Option<Range<usize>> {
         self.fields.iter().rfind(|field| field.0 == name).map(|field| field.1.clone())
-    }
-
-    /// The positions of texts that the prompt holds in this order.
-    fn locate<'a>(
-        &self,
-        vocabulary: &Vocabulary,
-        texts: impl DoubleEndedIterator<Item = &'a str>,
-    ) -> Vec<Range<usize>> {
-        let mut bytes = Vec::new();
-        let mut starts = Vec::new();
-        for &token in &self.tokens {
-            starts.push(bytes.len());
-            bytes.extend(vocabulary.bytes(token));
-        }
-        // From the end, since a template may open with text of its own; and trimmed, as it may trim.
-        let mut limit = bytes.len();
-        let span = |text: &str| match bytes[..limit].rfind(text) {
-            Some(at) if !text.is_empty() => {
-                limit = at;
-                starts.partition_point(|&start| start <= at) - 1
-                    ..starts.partition_point(|&start| start < at + text.len())
-            }
-            _ => 0..0,
-        };
-        let mut spans: Vec<_> = texts.rev().map(str::trim).map(span).collect();
-        spans.reverse();
-        spans
     }
 }

@@ -1,10 +1,12 @@
 //! Chat templates, rendered as transformers renders them.
 
+mod python;
+
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::{Kwargs, Serde};
+use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, Value, json};
-use unloop_core::{Message, Result, mistake, no_chat_template};
+use unloop_core::{Message, Result, mistake};
 
 use crate::checkpoint::{Checkpoint, read_file, read_json};
 
@@ -30,10 +32,12 @@ pub struct ChatTemplate {
     environment: Environment<'static>,
     /// `bos_token` and the like.
     special_tokens: Map<String, Value>,
+    source: String,
 }
 
 impl ChatTemplate {
-    pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
+    /// `None` if the model has none.
+    pub fn read(checkpoint: &Checkpoint) -> Result<Option<Self>> {
         let config: Option<Value> =
             checkpoint.optional("tokenizer_config.json")?.map(|path| read_json(&path)).transpose()?;
         let config = config.unwrap_or_default();
@@ -41,15 +45,13 @@ impl ChatTemplate {
             .as_array()
             .and_then(|all| all.iter().find(|one| one["name"] == "default"));
         let inline = named.map_or(&config["chat_template"], |default| &default["template"]).as_str();
-        let source = match (checkpoint.local(TEMPLATE_FILE), inline) {
-            (Some(path), _) => read_file(&path)?,
-            (None, Some(inline)) => inline.to_owned(),
-            (None, None) => match checkpoint.optional(TEMPLATE_FILE)? {
-                Some(path) => read_file(&path)?,
-                None => return Err(no_chat_template()),
-            },
+        let file = if inline.is_some() {
+            checkpoint.rare(TEMPLATE_FILE)?
+        } else {
+            checkpoint.optional(TEMPLATE_FILE)?
         };
-        Self::new(&source, &config)
+        let source = file.map(|path| read_file(&path)).transpose()?;
+        source.as_deref().or(inline).map(|source| Self::new(source, &config)).transpose()
     }
 
     /// `config` has the special tokens, as `tokenizer_config.json` does.
@@ -62,23 +64,31 @@ impl ChatTemplate {
                 .build()
                 .expect("the default delimiters"),
         );
-        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_function("raise_exception", |message: String| {
             Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message))
         });
         environment.add_function("strftime_now", |format: String| {
             DATE.iter().fold(format, |text, (code, value)| text.replace(code, value))
         });
-        environment.add_filter("tojson", to_json);
+        python::imitate(&mut environment);
         environment
-            .add_template_owned("chat", source.to_owned())
+            .add_template_owned("chat", python::translate(source))
             .map_err(|error| mistake!("its chat template: {error}"))?;
 
         let entries = config.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("_token"));
         let text = |(key, token): (&String, &Value)| {
             Some((key.clone(), token.as_str().or(token["content"].as_str())?.into()))
         };
-        Ok(Self { environment, special_tokens: entries.filter_map(text).collect() })
+        Ok(Self {
+            environment,
+            special_tokens: entries.filter_map(text).collect(),
+            source: source.to_owned(),
+        })
+    }
+
+    /// All that decides how it renders.
+    pub fn format(&self) -> String {
+        json!([self.source, self.special_tokens]).to_string()
     }
 
     pub fn render(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
@@ -99,20 +109,6 @@ impl ChatTemplate {
     }
 }
 
-/// As Python's `json.dumps`, with its spaces and without Jinja's escaping for HTML.
-fn to_json(value: minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
-    let indent: Option<usize> = options.get("indent")?;
-    let pretty = serde_json::to_string_pretty(&value)
-        .map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
-    let lines = pretty.lines().map(|line| (line.len() - line.trim_start().len(), line.trim_start()));
-    Ok(match indent {
-        Some(indent) => {
-            lines.map(|(depth, line)| " ".repeat(depth / 2 * indent) + line).collect::<Vec<_>>().join("\n")
-        }
-        None => lines.flat_map(|(_, line)| [line, if line.ends_with(',') { " " } else { "" }]).collect(),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,6 +127,37 @@ mod tests {
             "<s>\na <b> {{ c }}</s>\n01 Jan 2025[{\"role\": \"user\", \"content\": \" a <b> {{ c }} \"}]";
         assert_eq!(render(source, json!({})).unwrap(), expected);
         assert_eq!(render(source, json!({"think": true})).unwrap(), expected.replace("01 Jan 2025", ""));
+    }
+
+    #[test]
+    fn values_behave_and_print_as_in_python() {
+        let arguments = json!({"v": {"b": [1.0, null, true], "a": "é\"'", "c": {}}});
+        let cases = [
+            ("a\r\n{% generation %}\r\nb{%- endgeneration %}c", "a\nbc"),
+            (
+                "{{ tools is iterable }} {{ 'a' is sequence }} {{ v is sequence }} {{ true is number }}",
+                "False True True True",
+            ),
+            (
+                "{{ v }} {{ v.b | string }} {{ [\"it's\", 'a\\n'] }}",
+                r#"{'b': [1.0, None, True], 'a': 'é"\'', 'c': {}} [1.0, None, True] ["it's", 'a\n']"#,
+            ),
+            ("  {{ '<'|safe + v.a }}\n{{ v.a }}", "  <é&#34;&#39;\né\"'"),
+            ("{{ 'a\\n\\nb\\n' | indent(2, first=true) }}|{{ 0.00001 | tojson }}", "  a\n\n  b\n|1e-05"),
+            (
+                "{{ 'a.b.c'.rsplit('.', 1) }} {{ 'a.b'.partition('.') }} {{ 'ab'.removeprefix('a') }}",
+                "['a.b', 'c'] ('a', '.', 'b') b",
+            ),
+            ("{{ v | tojson(ensure_ascii=false) }}", r#"{"b": [1.0, null, true], "a": "é\"'", "c": {}}"#),
+            (
+                "{{ v | tojson(true, sort_keys=true, separators=(',', ':')) }}",
+                r#"{"a":"\u00e9\"'","b":[1.0,null,true],"c":{}}"#,
+            ),
+            ("{{ {'k': [1], 'e': []} | tojson(indent=1) }}", "{\n \"k\": [\n  1\n ],\n \"e\": []\n}"),
+        ];
+        for (source, expected) in cases {
+            assert_eq!(render(source, arguments.clone()).unwrap(), expected);
+        }
     }
 
     #[test]

@@ -1,0 +1,25 @@
+//! The run folder. It has one rule: what costs work is only ever appended, to `store/`, in a file for each
+//! writer. Everything else in the folder is a view of that, which the latest plan picks out.
+
+mod earlier;
+mod folder;
+mod index;
+mod lines;
+mod manifest;
+mod plan;
+mod record;
+mod redo;
+mod shard;
+mod view;
+
+pub use folder::{Folder, GENERATIONS, io_failure};
+pub use index::Index;
+pub use lines::{Appender, Log, read_lines};
+pub use manifest::{ArmFacts, FORMAT, Manifest, ModelFacts, Settings, Work, read_manifest};
+pub use plan::{ModelKeys, PromptFacts, StoredPlan, Task};
+pub use record::Record;
+pub use redo::Rounds;
+pub use shard::Shard;
+pub use view::View;
+
+const STORE: &str = "store";

@@ -1,0 +1,228 @@
+//! Requests to the Hub for one file, with time-outs and retries.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use reqwest::blocking::Response;
+use reqwest::redirect::Policy;
+use reqwest::{Method, StatusCode, Url};
+use unloop_core::{Error, failure, mistake};
+
+use super::cache::{has_digest, home};
+use super::{is_safe_path, variable};
+
+/// How long the Hub may send nothing, unless `UNLOOP_HUB_TIMEOUT` says otherwise.
+const SILENCE: Duration = Duration::from_secs(45);
+const CONNECTING: Duration = Duration::from_secs(10);
+/// The pauses before each new attempt, unless the Hub names its own.
+const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const MOST_REDIRECTS: usize = 10;
+
+pub enum Fault {
+    /// No connection could be made.
+    Unreachable(String),
+    /// Another attempt may succeed.
+    Passing {
+        cause: String,
+        retry_after: Option<Duration>,
+        is_silence: bool,
+    },
+    Lasting(Error),
+}
+
+impl Fault {
+    fn passing(cause: String) -> Self {
+        Self::Passing { cause, retry_after: None, is_silence: false }
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let root =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+        let cause = root.map(ToString::to_string).unwrap_or_default();
+        if error.is_connect() {
+            Self::Unreachable(format!("the Hub cannot be reached ({cause}); check the network"))
+        } else {
+            let cause = format!("the Hub stopped answering ({cause}); check the network");
+            Self::Passing { cause, retry_after: None, is_silence: error.is_timeout() }
+        }
+    }
+}
+
+/// What the Hub says of a file before it is fetched.
+pub struct Listing {
+    pub commit: String,
+    pub etag: String,
+    size: Option<u64>,
+}
+
+pub struct Client {
+    url: Url,
+    token: Option<String>,
+    silence: Duration,
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+/// Silence costs a whole time-out, so it gets only a second chance.
+fn with_retries<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    for (tried, usual) in PAUSES.into_iter().enumerate() {
+        match attempt() {
+            Err(Fault::Passing { retry_after, is_silence, .. })
+                if retry_after.is_none_or(|pause| pause <= LONGEST_PAUSE) && !(is_silence && tried > 0) =>
+            {
+                std::thread::sleep(retry_after.unwrap_or(usual))
+            }
+            outcome => return outcome,
+        }
+    }
+    attempt()
+}
+
+impl Client {
+    pub fn new<'a>(address: impl Iterator<Item = &'a str>) -> Result<Self, Fault> {
+        let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".to_owned());
+        let invalid =
+            || Fault::Lasting(mistake!("HF_ENDPOINT is not an address like https://huggingface.co"));
+        let mut url = Url::parse(&endpoint).map_err(|_| invalid())?;
+        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(address);
+
+        let saved = || {
+            std::fs::read_to_string(
+                variable("HF_TOKEN_PATH").map_or_else(|| home().join("token"), Into::into),
+            )
+            .ok()
+        };
+        let token = variable("HF_TOKEN").or_else(saved).map(|token| token.trim().to_owned());
+        let seconds = variable("UNLOOP_HUB_TIMEOUT").map(|seconds| seconds.parse()).transpose();
+        let seconds = seconds
+            .map_err(|_| Fault::Lasting(mistake!("UNLOOP_HUB_TIMEOUT takes a whole number of seconds")))?;
+        Ok(Self { url, token, silence: seconds.map_or(SILENCE, Duration::from_secs) })
+    }
+
+    /// The time-out holds for each read. On a redirect to another host, the token is left out.
+    fn send(&self, method: Method, redirects: Policy) -> Result<Response, Fault> {
+        let client = reqwest::blocking::Client::builder()
+            .user_agent(concat!("unloop/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECTING.min(self.silence))
+            .timeout(self.silence)
+            .redirect(redirects)
+            .build()?;
+        let mut request = client.request(method, self.url.clone()).header("accept-encoding", "identity");
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        Ok(request.send()?)
+    }
+
+    /// `None` if the repository has no such file.
+    pub fn list(&self) -> Result<Option<Listing>, Fault> {
+        with_retries(|| {
+            // A redirect to another host leads to the file's storage. The listing is in that redirect itself.
+            let origin = self.url.origin();
+            let redirects = Policy::custom(move |step| {
+                let is_hub = step.url().origin() == origin && step.previous().len() < MOST_REDIRECTS;
+                if is_hub { step.follow() } else { step.stop() }
+            });
+            let response = self.send(Method::HEAD, redirects)?;
+            match (response.status(), header(&response, "x-error-code")) {
+                (StatusCode::NOT_FOUND, None | Some("EntryNotFound")) => Ok(None),
+                (status, _) if status.is_success() || status.is_redirection() => listing(&response).map(Some),
+                _ => Err(refusal(&response)),
+            }
+        })
+    }
+
+    /// Fills `draft` with the file, and checks its length and its digest.
+    pub fn download(&self, name: &str, listing: &Listing, draft: &Path) -> Result<(), Fault> {
+        let unwritable = |error| Fault::Lasting(failure!("cannot write {}: {error}", draft.display()));
+        with_retries(|| {
+            let response = self.send(Method::GET, Policy::limited(MOST_REDIRECTS))?;
+            if response.status() != StatusCode::OK {
+                return Err(refusal(&response));
+            }
+            let bar = progress_bar(name, listing.size);
+            let mut body =
+                bar.wrap_read(response).take(listing.size.map_or(u64::MAX, |size| size.saturating_add(1)));
+            let (mut file, mut buffer) = (File::create(draft).map_err(unwritable)?, vec![0; 1 << 20]);
+            while let len @ 1.. = body.read(&mut buffer).map_err(broken_off)? {
+                file.write_all(&buffer[..len]).map_err(unwritable)?;
+            }
+            let size = file.sync_all().and_then(|()| file.metadata()).map_err(unwritable)?.len();
+            if listing.size.is_some_and(|listed| listed != size)
+                || !has_digest(draft, &listing.etag).map_err(unwritable)?
+            {
+                return Err(Fault::passing(
+                    "what the Hub sent is not the file that it lists; try again later".to_owned(),
+                ));
+            }
+            Ok(())
+        })
+    }
+}
+
+fn listing(response: &Response) -> Result<Listing, Fault> {
+    let etag = header(response, "x-linked-etag").or(header(response, "etag"));
+    let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
+    let own_size = header(response, "content-length").filter(|_| response.status().is_success());
+    let size = header(response, "x-linked-size").or(own_size).and_then(|size| size.parse().ok());
+    // Both become the names of files.
+    let name =
+        |text: Option<&str>| text.filter(|text| is_safe_path(text) && !text.contains('/')).map(str::to_owned);
+    match (name(header(response, "x-repo-commit")), name(etag)) {
+        (Some(commit), Some(etag)) => Ok(Listing { commit, etag, size }),
+        _ => Err(Fault::Lasting(failure!(
+            "the answer did not come from the Hub; check HF_ENDPOINT and any proxy"
+        ))),
+    }
+}
+
+fn refusal(response: &Response) -> Fault {
+    let status = response.status();
+    match (status.as_u16(), header(response, "x-error-code")) {
+        (_, Some("RevisionNotFound")) => Fault::Lasting(mistake!("the Hub has no such revision of it")),
+        (401 | 403, _) | (_, Some("RepoNotFound" | "GatedRepo")) => Fault::Lasting(mistake!(
+            "the Hub has nothing by this name that you may read; check the spelling, and if it is gated or private, set HF_TOKEN"
+        )),
+        (408 | 429 | 500.., _) => Fault::Passing {
+            cause: format!("the Hub answered {status}; try again later"),
+            retry_after: header(response, "retry-after").and_then(pause),
+            is_silence: false,
+        },
+        _ => Fault::Lasting(failure!("the Hub answered {status}")),
+    }
+}
+
+/// `Retry-After` gives seconds or a date.
+fn pause(retry_after: &str) -> Option<Duration> {
+    let until_date = || {
+        Some(
+            httpdate::parse_http_date(retry_after)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    };
+    retry_after.trim().parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+fn broken_off(error: std::io::Error) -> Fault {
+    match error.downcast::<reqwest::Error>() {
+        Ok(error) => error.into(),
+        Err(error) => Fault::passing(format!("the download broke off ({error}); check the network")),
+    }
+}
+
+fn progress_bar(name: &str, size: Option<u64>) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
+        .expect("a valid template");
+    let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    bar.with_style(style).with_message(name.to_owned()).with_finish(ProgressFinish::AndClear)
+}
