@@ -25,8 +25,9 @@ const CHAINS: [&str; 4] = [
 ];
 
 /// Those that read the history, each with its window over all of it.
-const WINDOWED: [&str; 10] = [
+const WINDOWED: [&str; 11] = [
     "rewind",
+    "rewind:eager",
     "penalties:1.1:frequency=0.1:last_n=-1",
     "dry",
     "no_repeat_ngram:4",

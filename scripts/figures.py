@@ -20,7 +20,10 @@ TABLE = re.compile(r"(<!-- figures\n(.*?)\n-->\n).*?(<!-- end -->)", re.DOTALL)
 FORMATS = {
     "judge_shock": (100, 2, "%"),
     "loop_rate": (100, 0, "%"),
+    "stuck_rate": (100, 0, "%"),
     "correct": (100, 0, "%"),
+    "answers_lost": (100, 0, "%"),
+    "sound_altered": (100, 0, "%"),
     "compression_ratio": (1, 2, ""),
     "draws_per_token": (1, 2, ""),
     "judge_nll": (1, 2, ""),

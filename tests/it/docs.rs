@@ -72,13 +72,11 @@ fn the_manual_s_experiments_and_chains_are_valid_and_its_links_lead_somewhere() 
 
 #[test]
 fn every_experiment_file_can_be_read() {
-    // The fiction experiments name no corpus of their own.
-    let overrides = Overrides { prompts: Some("given.jsonl".into()), ..Overrides::default() };
     let folders = ["experiments", "experiments/study"].map(|folder| Path::new(ROOT).join(folder));
     let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap().flatten());
     let files: Vec<_> = files.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
     assert!(files.len() > 20);
     for file in files {
-        assert_eq!(Experiment::read(&file, &overrides).err(), None);
+        assert_eq!(Experiment::read(&file, &Overrides::default()).err(), None);
     }
 }

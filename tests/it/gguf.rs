@@ -94,3 +94,23 @@ fn a_truncated_file_is_refused() {
         desk.refuses("generate -m cut.gguf --prompt a", "truncated");
     }
 }
+
+#[test]
+fn the_header_s_suppressed_tokens_are_never_drawn() {
+    let (desk, original) = (Desk::new(), include_bytes!("../models/gguf/llama.gguf"));
+    let first = |bytes: &[u8]| {
+        std::fs::write(desk.path("m.gguf"), bytes).unwrap();
+        desk.json("generate -m m.gguf --prompt 'The ferry' --max-tokens 1 --eos ban -s greedy")["tokens"][0]
+            .as_u64()
+            .unwrap()
+    };
+    let usual = first(original);
+
+    // Two more entries: an array of one int32, and a byte whose key keeps the tensors aligned.
+    let key = |name: &str| [&(name.len() as u64).to_le_bytes(), name.as_bytes()].concat();
+    let array = [&[9, 0, 0, 0, 5, 0, 0, 0][..], &1u64.to_le_bytes(), &(usual as u32).to_le_bytes()].concat();
+    let entries = [key("tokenizer.ggml.suppress_tokens"), array, key(&"x".repeat(25)), vec![0; 5]].concat();
+    let mut edited = [&original[..24], &entries, &original[24..]].concat();
+    edited[16] += 2;
+    assert_ne!(first(&edited), usual);
+}

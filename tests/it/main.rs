@@ -22,6 +22,8 @@ mod report;
 mod resume;
 mod rewind;
 mod scan;
+#[cfg(unix)]
+mod slurm;
 mod store;
 mod support;
 mod tune;

@@ -159,6 +159,14 @@ fn a_pattern_that_the_prompt_sets_goes_on_for_a_while_and_a_loop_that_it_began_d
 }
 
 #[test]
+fn a_pattern_of_words_is_finished_though_the_model_then_stalls_on_its_last_row() {
+    let row = |day: &str| format!("On {day} the crew came back to the ship.\n");
+    let (prompt, rest) = (["Monday", "Tuesday", "Friday"].map(row).concat(), row("Saturday"));
+    let made = act(Asked::Text(&prompt), &(rest.clone() + &row("Sunday").repeat(100)), "rewind", 600);
+    assert!(made.text.starts_with(&rest) && made.text.matches("Sunday").count() < 4, "{}", made.text);
+}
+
+#[test]
 fn a_reply_that_fails_to_stop_keeps_what_was_asked_for() {
     let copies = |request: &str| {
         act(Asked::Chat(&[request]), &LAP.repeat(300), "rewind", 600).text.matches(LAP).count()

@@ -90,11 +90,12 @@ impl Controller {
         }
 
         match self.judge().decide(matches) {
-            Verdict::Keep if can_look_further && self.branch.is_undecided() => {}
-            Verdict::Keep => self.end(ending),
-            Verdict::LetThrough => {
-                self.marks.last_mut().expect("a token was just drawn").let_through = true;
-                self.end(ending);
+            verdict @ (Verdict::Keep | Verdict::LetThrough) => {
+                let mark = self.marks.last_mut().expect("a token was just drawn");
+                mark.let_through = matches!(verdict, Verdict::LetThrough);
+                if !(can_look_further && self.branch.is_undecided()) {
+                    self.end(ending);
+                }
             }
             // All that is wrong lies past the limit.
             Verdict::Rewind { to, .. } | Verdict::Stop { to, .. } if to >= self.limit() => self.end(ending),

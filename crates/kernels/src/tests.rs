@@ -208,3 +208,11 @@ fn gpu_kernels_match() {
 fn a_pass_refuses_a_shared_page() {
     Pass::new(vec![Sequence { pages: vec![0], past: 3, new: 1 }; 2]);
 }
+
+#[test]
+#[should_panic = "each key head must serve as many query heads"]
+fn heads_that_do_not_divide_are_refused_before_any_output_is_left_unwritten() {
+    let heads = Heads { queries: 3, keys: 2, dim: 16 };
+    let texts = [(); 2].map(|_| TensorData::zeros::<f32, _>([1, heads.qkv_width()]));
+    attend(&Cpu::new(false), (heads, Element::F32, Attention::full(0, heads)), &texts, 1);
+}

@@ -60,10 +60,11 @@ fn given(text: &str) -> Option<f64> {
     }
 }
 
-/// A dataset's answer must leave no doubt: `3,5` may be two numbers, or three and a half.
+/// A dataset's answer must leave no doubt: `3,5` may be two numbers, or three and a half, and `#DIV/0!` is a spreadsheet's error.
 pub fn expected(answer: &str) -> Option<f64> {
-    let is_clear =
-        has_marked_answer(answer) || boxed(answer).is_some() || NUMBER.find_iter(answer).count() == 1;
+    let is_clear = has_marked_answer(answer)
+        || boxed(answer).is_some()
+        || (NUMBER.find_iter(answer).count() == 1 && !answer.starts_with('#'));
     given(answer).filter(|_| is_clear)
 }
 
@@ -98,5 +99,8 @@ fn a_marked_number_comes_before_the_last_one() {
         assert_eq!(given(reply), Some(number), "{reply}");
     }
     assert!(gives("18.00", "He has 9*2=<<9*2=18>>18.\n#### 18") && !gives("1000000001", "1000000000"));
-    assert_eq!([expected("3,5"), expected("none"), given(r"7 is \boxed{odd}")], [None; 3]);
+    assert_eq!(
+        [expected("3,5"), expected("none"), expected("#DIV/0!"), given(r"7 is \boxed{odd}")],
+        [None; 4]
+    );
 }

@@ -247,7 +247,7 @@ impl Experiment {
                 .map_err(|error| error.within(place))
         };
         let specs: Vec<Spec> = family.strategies.iter().map(spec).collect::<Result<_>>()?;
-        let strategies = specs.iter().map(Spec::resolved).collect();
+        let strategies = specs.iter().map(shown).collect();
         let recipe = Recipe::new(specs, &self.folder, &self.prompts.fields())
             .map_err(|error| error.within(&family.place))?;
         let facts = ArmFacts {
@@ -262,6 +262,18 @@ impl Experiment {
         };
         Ok(Arm { facts, recipe, place: family.place.clone() })
     }
+}
+
+/// A strategy's settings as a manifest shows them: of a file with an absolute path, only its name.
+fn shown(spec: &Spec) -> serde_json::Value {
+    let mut settings = spec.resolved();
+    for value in settings.as_object_mut().into_iter().flat_map(|settings| settings.values_mut()) {
+        let file = value.as_str().map(Path::new).filter(|path| path.is_absolute() && path.is_file());
+        if let Some(name) = file.and_then(Path::file_name) {
+            *value = name.to_string_lossy().into_owned().into();
+        }
+    }
+    settings
 }
 
 /// A model's name, or a list of them.

@@ -28,7 +28,7 @@ pub fn check_texts(host: &dyn Host, plan: &Plan, view: &View, folder: &Folder) -
     let (known, mut out) = (read_verdicts(&folder.path)?, folder.appender(Log::Checks));
     let (cases, mut done, mut passed, mut complaint) = (Vec::from_iter(cases), 0, 0, String::new());
     for batch in cases.chunks(AT_ONCE) {
-        let run = |(_, (row, reply)): &(_, (_, String))| command.run(&plan.experiment.folder, *row, reply);
+        let run = |(_, (row, reply)): &(_, (&_, String))| command.run(&plan.experiment.folder, row, reply);
         let verdicts: Vec<_> = batch.par_iter().map(run).collect::<Result<_>>()?;
         for ((key, _), (correct, said)) in batch.iter().zip(verdicts) {
             if known.get(key) != Some(&correct) {

@@ -7,6 +7,8 @@ use unloop_loops::{Evidence, Kind};
 
 use crate::prelude::*;
 
+/// With fewer bytes of a pattern than this, the prompt does not show whether it advances.
+const SHORTEST_PATTERN: usize = 48;
 /// A pattern that the prompt sets may go on for as long again, up to this many bytes.
 const LONGEST_PATTERN: usize = 200;
 /// The bytes that it takes to finish a record or a sentence.
@@ -25,8 +27,13 @@ pub fn find(path: &Path, evidence: &Evidence, excess_start: Option<usize>) -> Op
             return excess_start;
         }
         wanted_until += request.answered_until(&path.output_text().to_str_lossy());
-    } else if Kind::of(&repeating) != Kind::Exact {
-        wanted_until += evidence.lead_in_pattern().min(LONGEST_PATTERN);
+    } else {
+        let pattern = path.text()[output_start - evidence.lead_in_pattern()..output_start].to_str_lossy();
+        let advances = |text: &str| Kind::of(text) != Kind::Exact;
+        // The output alone can mislead: it may be too short to show a change, or have stalled since.
+        if advances(&repeating) || (pattern.len() >= SHORTEST_PATTERN && advances(&pattern)) {
+            wanted_until += pattern.len().min(LONGEST_PATTERN);
+        }
     }
     let offset = onset.max(wanted_until);
     (offset < path.text().len()).then(|| path.position(offset))
