@@ -29,6 +29,18 @@ slurm name shards *sbatch_options:
 new-strategy name:
     @scripts/new strategy "$1"
 
+# Add a cut, which says where a rewind goes back to
+new-cut name:
+    @scripts/new cut "$1"
+
+# Add a repair, which says what changes there
+new-repair name:
+    @scripts/new repair "$1"
+
+# Add a search, which grows several branches and keeps one
+new-search name:
+    @scripts/new search "$1"
+
 # Add a metric: one file, and one line in the list
 new-metric name:
     @scripts/new metric "$1"
@@ -62,10 +74,15 @@ docs:
     scripts/figures.py
     UPDATE_DOCS=1 just test-outside page_of_strategies
 
-# Check formatting, lints and the manual's figures
+# Build the reference of the Rust interface
+api *options:
+    RUSTDOCFLAGS="--deny warnings" cargo doc --release --all-features --no-deps --lib "$@"
+
+# Check formatting, lints, doc comments and the manual's figures
 lint:
     cargo fmt --check
     cargo clippy --release --all-targets --all-features -- --deny warnings
+    just api
     ruff check .
     ruff format --check .
     scripts/figures.py --check

@@ -89,11 +89,11 @@ fn time(chain: &str, vocabulary: &Arc<Vocabulary>, rows: &[Logits], text: &[Toke
     let mut bench = Bench::new(vocabulary, chain, Prompt::from_tokens(vocabulary, history.to_vec())?);
     let step = |(&token, row): (&Token, &Logits)| {
         // A model has just written its logits, so they are in the cache.
-        let row = row.to_vec();
+        let row = row.to_vec().into();
         let started = Instant::now();
-        let mut next = bench.adjust(&row);
+        let mut next = bench.next(row);
         black_box(bench.draw(&mut next));
-        black_box(bench.accept(token, &row, &mut next));
+        black_box(bench.push(&mut next, token));
         started.elapsed().as_secs_f64() * 1e6
     };
     Ok(following.iter().zip(rows.iter().cycle()).map(step).collect())

@@ -14,14 +14,23 @@
 //! # Ok::<_, Error>(())
 //! ```
 //!
-//! To add a strategy, a metric or a model from a crate of your own, register it with [`register!`],
-//! [`register_metric!`] or [`register_model!`], and call [`main`] for the whole command line.
+//! To add a part from a crate of your own, implement its trait, register it, and call [`main()`] for the
+//! whole command line.
+//!
+//! | To say | Implement | Register with |
+//! |---|---|---|
+//! | How the next token is shaped, or what text is bad | [`Strategy`] | [`register!`] |
+//! | Back to where | [`Cut`] | [`register_cut!`] |
+//! | What changes there | [`Repair`] | [`register_repair!`] |
+//! | Which branches are grown, and which is kept | [`Search`], on [`Branch`] | [`register_search!`] |
+//! | How texts are measured | A function that returns [`metrics::Metric`]s | [`register_metric!`] |
+//! | Where logits come from | [`Model`] | [`register_model!`] |
 
 pub use unloop_cli::main;
 pub use unloop_core::*;
 pub use unloop_metrics::register_metric;
 pub use unloop_models::register_model;
-pub use unloop_strategies::{Recipe, register};
+pub use unloop_strategies::{Recipe, register, register_cut, register_repair, register_search};
 pub use {
     unloop_lab as lab, unloop_loops as loops, unloop_metrics as metrics, unloop_models as models,
     unloop_strategies as strategies,

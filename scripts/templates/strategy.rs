@@ -1,3 +1,5 @@
+//! A penalty on the newest token.
+
 use crate::prelude::*;
 
 /// Penalises the token that was just written.

@@ -10,7 +10,7 @@ use unloop::{Batching, Error, Finish, Job, Limits, Message, Model, Prompt, Recip
 use crate::support::{ROOT, generate, job, reciter};
 
 const CUTS: [&str; 5] = ["start", "word", "sentence", "paragraph", "cheapest"];
-const REPAIRS: [&str; 5] = ["ban", "soft", "resample", "aprad", "exact"];
+const REPAIRS: [&str; 8] = ["ban", "soft", "resample", "aprad", "exact", "hotter", "stop", "insert:text= a"];
 const DETECTORS: [&str; 5] = [
     "rewind",
     "seqrep:3:flag_rewind_mode",
@@ -79,9 +79,9 @@ fn labels_and_a_template_set_off_no_paragraph_rewind() {
     );
     let matches = |reply: &str| {
         let chain = job(&model, "", "paragraph:min_words=1", 0).chain;
-        let (mut bench, logits) = (Bench::new(vocabulary, chain, prompt.clone().unwrap()), [0.0; 400]);
+        let mut bench = Bench::new(vocabulary, chain, prompt.clone().unwrap());
         let tokens = vocabulary.tokenizer().encode(reply).unwrap();
-        tokens.into_iter().flat_map(|token| bench.accept(token, &logits, &mut bench.adjust(&logits))).count()
+        tokens.into_iter().flat_map(|token| bench.push(&mut bench.next(vec![0.0; 400].into()), token)).count()
     };
     assert_eq!(matches("assistant user "), 0);
     assert_eq!(matches("Three four "), 1);
@@ -187,7 +187,7 @@ fn a_hundred_thousand_equal_tokens_overflow_nothing() {
     let fuzzy = "seqrep:3:last_n=-1:length_penalty=1:tolerance=1:tolerance_match_credit=.25";
     for chain in ["dry", "penalties:2:frequency=1:last_n=-1", fuzzy] {
         let bench = Bench::new(model.vocabulary(), job(&model, "a", chain, 0).chain, prompt.clone());
-        let left: Vec<_> = bench.adjust(&[1.0, 0.0]).distribution().iter().collect();
+        let left: Vec<_> = bench.next(vec![1.0, 0.0].into()).candidates().distribution().iter().collect();
         assert!(matches!(left[..], [(0, ..0.0), (1, 0.0)]), "{chain}: {left:?}");
     }
 }

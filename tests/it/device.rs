@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use unloop::testkit::ToyModel;
 use unloop::{Answer, Answers, Batching, Capacity, DeviceRows, Extend, Extended, Job, Logits, Model};
-use unloop::{Question, Result, Shortlist, Token, Vocabulary};
+use unloop::{DeviceRow, Question, Request, Response, Result, Row, Shortlist, Token, Vocabulary};
 
 use crate::support::{generate_all, job};
 
@@ -38,9 +38,9 @@ type Log = Arc<Mutex<Vec<Event>>>;
 
 struct Remote(ToyModel, Log);
 
-struct Row(Logits, Log);
+struct RemoteRow(Logits, Log);
 
-impl DeviceRows for Row {
+impl DeviceRows for RemoteRow {
     fn ask(&self, questions: &[Question]) -> Answers {
         let answer = |question: &Question| {
             let mut row = (&*question.rows as &dyn Any).downcast_ref::<Self>().unwrap().0.to_vec();
@@ -91,11 +91,17 @@ impl Model for Remote {
     }
 
     fn extend(&mut self, batch: &[Extend<Vec<Token>>]) -> Result<Vec<Extended<Vec<Token>>>> {
+        self.extend_by_forward(batch)
+    }
+
+    fn forward(&mut self, batch: &[Request<Vec<Token>>]) -> Result<Vec<Response<Vec<Token>>>> {
         self.1.lock().unwrap().push(Event::Pass);
-        let remote = |history: &[Token]| {
-            Ok(Logits::on_device(Arc::new(Row(self.0.logits(history), self.1.clone())), 0))
-        };
-        batch.iter().map(|request| request.by_rereading(remote)).collect()
+        let mut responses = self.0.forward(batch)?;
+        for row in responses.iter_mut().flat_map(|response| &mut response.rows) {
+            let logits = Row::fetch_all(std::slice::from_ref(row))?.remove(0);
+            *row = Row::Device(DeviceRow::new(Arc::new(RemoteRow(logits, self.1.clone())), 0));
+        }
+        Ok(responses)
     }
 }
 

@@ -42,7 +42,7 @@ fn every_mistake_is_found_before_generating_and_has_its_line() {
         ("\"rewind\"", "\"plain\"", "a.toml:15: two arms are called `plain`"),
         ("min_length=2", "min_lenght=2", "a.toml:16: seqrep: there is no key `min_lenght`"),
         ("beam:2", "beam:${n}", "a.toml:20: the arm's sweep has no `n`"),
-        ("no_repeat_ngram:3", "paragraph", "a.toml:19: `paragraph` rewinds"),
+        ("no_repeat_ngram:3", "greedy", "a.toml:19: `greedy` and `beam` both choose"),
         ("no_repeat_ngram:3", "bad_words:ids=999", "a.toml:19: bad_words: there is no token 999"),
         ("[\"temperature:0.3\"]", &vast, "10201 arms, over the limit"),
         ("$ROOT/datasets/stories.jsonl", "twice.jsonl", "line 2: the id `1` is on line 1 too"),

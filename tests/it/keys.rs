@@ -36,6 +36,8 @@ const CASES: &[(&str, &str)] = &[
     ("greedy + rewind", "min_length=2 margin=0 nudge=0 eager patience=0.02 lookahead=0"),
     ("greedy + loops", "rule=vllm threshold=5"),
     ("greedy + loops:vllm", "min_pattern_size=20 max_pattern_size=4 min_count=2"),
+    ("greedy + placebo:repair=hotter", "t=50 tokens=1"),
+    ("placebo:repair=insert:text=s", "text=ter"),
     ("tail_free", "z=0.3"),
     ("temperature", "t=0.2 mid_word=0"),
     ("top_k", "k=1"),
@@ -96,7 +98,7 @@ fn every_key_changes_some_text() {
     // A strategy that you add is not held to this.
     for entry in Entry::all().into_iter().filter(|entry| tried.iter().any(|&(name, _)| name == entry.name)) {
         for key in entry.keys() {
-            assert!(tried.contains(&(entry.name, &key.name)), "{}'s `{}` is untried", entry.name, key.name);
+            assert!(tried.contains(&(&entry.name, &key.name)), "{}'s `{}` is untried", entry.name, key.name);
         }
     }
 }

@@ -17,11 +17,13 @@ mod gguf;
 mod gpu;
 mod hub;
 mod keys;
+mod layout;
 mod outside;
 mod report;
 mod resume;
 mod rewind;
 mod scan;
+mod search;
 #[cfg(unix)]
 mod slurm;
 mod store;

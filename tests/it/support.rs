@@ -2,8 +2,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use serde_json::{Value, json};
-use unloop::{Batching, Error, Generation, Job, Limits, Model, Prompt, Recipe, TableModel};
+use serde_json::Value;
+pub use unloop::strategies::testing::reciter;
+use unloop::{Batching, Error, Generation, Job, Limits, Model, Prompt, Recipe};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -109,27 +110,6 @@ pub fn ended(status: i32, output: Output) -> (String, String) {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in: {text:.2000}");
-}
-
-/// A table model that would write `pieces` after the prompt `>`, and at each step likes `X` next best.
-/// After `X`, or the last piece, it ends.
-pub fn reciter(pieces: &[&str]) -> TableModel {
-    let mut all = vec![">", "X", "<eos>"];
-    let mut id = |piece| {
-        all.iter().position(|&known| known == piece).unwrap_or_else(|| {
-            all.push(piece);
-            all.len() - 1
-        })
-    };
-    let script: Vec<usize> = [">"].iter().chain(pieces).map(|&piece| id(piece)).collect();
-    let row = |best: usize| -> Vec<Option<i32>> {
-        (0..all.len()).map(|id| if id == best { Some(0) } else { (id == 1).then_some(-1) }).collect()
-    };
-    let key = |len: usize| script[..len].iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
-    let mut logits: serde_json::Map<_, _> =
-        (1..script.len()).map(|len| (key(len), json!(row(script[len])))).collect();
-    logits.insert(String::new(), json!(row(2)));
-    TableModel::from_json(&json!({"pieces": all, "eos": [2], "logits": logits}).to_string()).unwrap()
 }
 
 /// A job for a chain whose strategies are separated by ` + `.

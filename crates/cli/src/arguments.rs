@@ -1,3 +1,5 @@
+//! Every command's arguments. The doc comments here are the text of `--help`.
+
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -168,7 +170,7 @@ pub struct Source {
 
 /// One text to write.
 #[derive(Args)]
-pub struct Request {
+pub struct GenerationRequest {
     /// A Hub name, a folder, a GGUF file, or a table model's JSON file
     #[arg(long, short)]
     pub model: String,
@@ -218,7 +220,7 @@ pub struct Request {
 #[derive(Args)]
 pub struct Generate {
     #[command(flatten)]
-    pub request: Request,
+    pub request: GenerationRequest,
     #[command(flatten)]
     pub engine: Engine,
 }
@@ -226,7 +228,7 @@ pub struct Generate {
 #[derive(Args)]
 pub struct Explain {
     #[command(flatten)]
-    pub request: Request,
+    pub request: GenerationRequest,
     /// Tokens to take as already generated
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     pub output_ids: Vec<Token>,
@@ -235,7 +237,7 @@ pub struct Explain {
 #[derive(Args)]
 pub struct Bias {
     #[command(flatten)]
-    pub request: Request,
+    pub request: GenerationRequest,
     /// Sample this many texts through the controller [default: enumerate, or else sample 20,000]
     #[arg(long, value_name = "N")]
     pub samples: Option<NonZeroUsize>,

@@ -1,3 +1,5 @@
+//! `unloop bias`: how far a chain bends a table model's distribution.
+
 use std::io::Write;
 use std::path::Path;
 
@@ -10,13 +12,14 @@ use crate::output::table;
 const DEFAULT_SAMPLES: usize = 20_000;
 const SHOWN: usize = 30;
 
-pub fn bias(out: &mut impl Write, Bias { request, samples }: Bias) -> Outcome {
-    let (checked, path) = (request.check()?, Path::new(&request.model));
+pub fn bias(out: &mut impl Write, host: &dyn unloop_lab::Host, Bias { request, samples }: Bias) -> Outcome {
+    let checked = request.check()?;
+    let path = Path::new(&request.model);
     require!(path.is_file(), "{} is not a file; `bias` needs a table model", request.model);
-    let model = unloop_models::load_table(path).map_err(|error| error.within(&request.model))?;
-    let job = checked.job(model.vocabulary())?;
+    let mut model = unloop_models::load_table(path).map_err(|error| error.within(&request.model))?;
+    let job = checked.job(host, model.vocabulary())?;
     let bias = unloop_core::bias::bias(
-        &model,
+        &mut model,
         &job,
         samples.map_or(DEFAULT_SAMPLES, usize::from),
         samples.is_none(),
@@ -32,7 +35,8 @@ pub fn bias(out: &mut impl Write, Bias { request, samples }: Bias) -> Outcome {
         )
     };
     let rows = bias.outcomes.iter().take(SHOWN).map(|outcome| {
-        let (text, finish) = (format!("{:?}", outcome.text), outcome.finish.name().to_owned());
+        let text = format!("{:?}", outcome.text);
+        let finish = outcome.finish.name().to_owned();
         vec![
             text,
             finish,

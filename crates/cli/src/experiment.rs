@@ -28,7 +28,9 @@ fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<(
         table(out, 1, [header].into_iter().chain(rows))?;
         writeln!(out)?;
     }
-    summary.notes.iter().try_for_each(|note| writeln!(out, "{}", printable(note)))?;
+    for note in &summary.notes {
+        writeln!(out, "{}", printable(note))?;
+    }
     writeln!(out, "The intervals, plots and texts are in {}", folder.join("report.html").display())
 }
 
@@ -44,7 +46,9 @@ pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
     };
     if arguments.dry_run {
         let forecast = unloop_lab::forecast(host, &experiment, &options)?;
-        forecast.arms.iter().try_for_each(|arm| writeln!(out, "{}", printable(arm)))?;
+        for arm in &forecast.arms {
+            writeln!(out, "{}", printable(arm))?;
+        }
         let (arms, prompts) = (forecast.arms.len(), forecast.prompts);
         writeln!(
             out,
@@ -65,7 +69,10 @@ pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
             options.out.display()
         )),
     }
-    ran.failure.map_or(Ok(()), |error| Err(error.into()))
+    match ran.failure {
+        Some(error) => Err(error.into()),
+        None => Ok(()),
+    }
 }
 
 pub fn report(out: &mut impl Write, host: &dyn Host, Report { runs, out: folder, extra }: Report) -> Outcome {
@@ -83,9 +90,10 @@ pub fn score(out: &mut impl Write, host: &dyn Host, arguments: Score) -> Outcome
         &file,
         &ScoreOptions { column, tokenizer, judge, precision: precision.into(), phrases },
     )?;
-    match json {
-        true => writeln!(out, "{}", scores.into_iter().collect::<serde_json::Value>())?,
-        false => table(out, 1, scores.into_iter().map(|(name, value)| vec![name, format!("{value:.4}")]))?,
+    if json {
+        writeln!(out, "{}", scores.into_iter().collect::<serde_json::Value>())?;
+    } else {
+        table(out, 1, scores.into_iter().map(|(name, value)| vec![name, format!("{value:.4}")]))?;
     }
     Ok(())
 }

@@ -1,3 +1,5 @@
+//! `unloop explain`: what each strategy does to the next token.
+
 use std::io::Write;
 
 use bstr::BStr;
@@ -25,9 +27,11 @@ pub fn explain(
 ) -> Outcome {
     let checked = request.check()?;
     let mut model = host.load(&request.model, request.precision.into())?;
-    let job = checked.job(model.vocabulary())?;
+    let job = checked.job(host, model.vocabulary())?;
     let explanation = unloop_core::explain(&mut model, &job, &output_ids)?;
-    let (before, after, stages) = (&explanation.before, explanation.after(), &explanation.stages);
+    let before = &explanation.before;
+    let after = explanation.after();
+    let stages = &explanation.stages;
     let matches = stages.iter().filter_map(|stage| Some((&stage.name, stage.matched.as_ref()?)));
     if request.json {
         // JSON writes minus infinity as null.

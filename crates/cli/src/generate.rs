@@ -1,14 +1,16 @@
+//! `unloop generate`, and the checks on a request that `explain` and `bias` share with it.
+
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use unloop_core::{Finish, Job, Limits, Message, Model, Progress, Prompt, Result, Vocabulary};
+use unloop_core::{Finish, Job, Limits, Message, Model, Progress, Prompt, Result, SecondModel, Vocabulary};
 use unloop_core::{mistake, read_text};
-use unloop_lab::Record;
-use unloop_lab::dataset::Asked;
+use unloop_lab::dataset::PromptText;
+use unloop_lab::{Host, Record};
 use unloop_strategies::Recipe;
 
-use crate::arguments::{Eos, Generate, Request};
+use crate::arguments::{Eos, Generate, GenerationRequest};
 use crate::live::Live;
 use crate::output::tell;
 use crate::{Halt, Outcome};
@@ -30,14 +32,14 @@ fn unescape(stop: &str) -> String {
 
 /// A request, checked as far as it can be without its model.
 pub struct Checked<'a> {
-    request: &'a Request,
+    request: &'a GenerationRequest,
     recipe: Recipe,
     limits: Limits,
-    asked: Asked,
+    prompt_text: PromptText,
     template_args: serde_json::Map<String, serde_json::Value>,
 }
 
-impl Request {
+impl GenerationRequest {
     pub fn check(&self) -> Result<Checked<'_>> {
         let mut limits = Limits {
             stop: self.stop.iter().map(|stop| unescape(stop)).collect(),
@@ -53,7 +55,7 @@ impl Request {
             .map(|path| read_text(path, PROMPT_LIMIT).map(|text| text.replace("\r\n", "\n")));
         let messages = match (&self.messages, &self.system) {
             (Some(json), _) => {
-                Some(serde_json::from_str(json).map_err(|error| mistake!("--messages: {error}"))?)
+                Some(serde_json::from_str(json).map_err(|error| mistake!("--messages").because(error))?)
             }
             (None, Some(system)) => Some(vec![Message::new("system", system)]),
             (None, None) => self.chat.then(Vec::new),
@@ -61,43 +63,46 @@ impl Request {
         Ok(Checked {
             request: self,
             recipe: Recipe::parse(&self.strategies)?,
-            asked: Asked {
+            prompt_text: PromptText {
                 text: file.transpose()?.or(self.source.prompt.clone()).unwrap_or_default(),
                 messages,
-                ..Asked::default()
+                ..PromptText::default()
             },
             template_args: serde_json::from_str(&self.template_args)
-                .map_err(|error| mistake!("--template-args: {error}"))?,
+                .map_err(|error| mistake!("--template-args").because(error))?,
             limits,
         })
     }
 }
 
 impl Checked<'_> {
-    pub fn job(&self, vocabulary: &Arc<Vocabulary>) -> Result<Job> {
+    pub fn job(&self, host: &dyn Host, vocabulary: &Arc<Vocabulary>) -> Result<Job> {
         let prompt = match &self.request.source.prompt_ids {
             Some(ids) => Prompt::from_tokens(vocabulary, ids.clone())?,
-            None => self.asked.encode(vocabulary, &self.template_args)?,
+            None => self.prompt_text.encode(vocabulary, &self.template_args)?,
         };
-        let job = Job::new(prompt, self.recipe.build(vocabulary)?, self.limits.clone());
+        let load = |name: &str| host.load(name, self.request.precision.into()).map(SecondModel::new);
+        let chain = self.recipe.build(vocabulary)?.with_second_models(load)?;
+        let job = Job::new(prompt, chain, self.limits.clone());
         Ok(Job { seed: self.request.seed, occurrence: self.request.occurrence, ..job })
     }
 }
 
 pub fn generate(
     out: &mut (impl Write + IsTerminal),
-    host: &dyn unloop_lab::Host,
+    host: &dyn Host,
     Generate { request, engine }: Generate,
 ) -> Outcome {
     let checked = request.check()?;
     let mut model = host.load(&request.model, request.precision.into())?;
-    let (vocabulary, batching) = (model.vocabulary().clone(), engine.batching());
-    let job = checked.job(&vocabulary)?;
+    let vocabulary = model.vocabulary().clone();
+    let batching = engine.batching();
+    let job = checked.job(host, &vocabulary)?;
     let prompt_tokens = job.prompt.tokens.clone();
 
     if request.json {
         let generation = unloop_core::generate(&mut model, job, batching, |_| Ok::<_, Halt>(()))?;
-        let Asked { text, messages, .. } = checked.asked;
+        let PromptText { text, messages, .. } = checked.prompt_text;
         let prompt = if request.source.prompt_ids.is_some() {
             vocabulary.decode(&prompt_tokens).to_str_lossy().into()
         } else {
@@ -133,7 +138,8 @@ pub fn generate(
     } else {
         let (mut read, mut written) = (0, 0);
         let generation = unloop_core::generate(&mut model, job, batching, |progress| {
-            let text = progress.text[std::mem::replace(&mut read, progress.settled)..read].to_str_lossy();
+            let text = progress.text[read..progress.settled].to_str_lossy();
+            read = progress.settled;
             written += text.len();
             Ok::<_, Halt>(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
         })?;
@@ -143,6 +149,7 @@ pub fn generate(
     match generation.finish {
         Finish::Context => tell("The text ends here because the model's context is full."),
         Finish::DeadEnd => tell("The text ends here because the strategies left no token to draw."),
+        Finish::Cut => tell("The text ends here because a repair stopped it."),
         Finish::Budget => tell("The text ends here because the draws ran out; raise --max-draws."),
         _ => {}
     }

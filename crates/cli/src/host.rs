@@ -1,3 +1,5 @@
+//! The lab's host on the command line: it loads models and shows progress.
+
 use std::cell::{Cell, RefCell};
 use std::io::IsTerminal;
 use std::path::PathBuf;

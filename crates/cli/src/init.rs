@@ -1,3 +1,5 @@
+//! `unloop init`: writes a starter experiment and its prompts.
+
 use std::io::Write;
 use std::path::Path;
 
@@ -18,7 +20,7 @@ pub fn init(out: &mut impl Write, folder: &Path) -> Outcome {
     for (path, text) in &files {
         let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| std::fs::write(path, text));
-        written.map_err(|error| failure!("{}: {error}", path.display()))?;
+        written.map_err(|error| failure!("{}", path.display()).because(error))?;
     }
     Ok(writeln!(
         out,

@@ -1,5 +1,7 @@
 //! The command line: arguments in, text out.
 
+#![warn(missing_docs)]
+
 mod arguments;
 mod bias;
 mod experiment;
@@ -46,7 +48,7 @@ pub fn main() -> ExitCode {
         Ok(()) => return ExitCode::SUCCESS,
         // The reader has seen all that it wanted, as with `| head`.
         Err(Halt::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-        Err(Halt::Output(error)) => failure!("cannot write the output: {error}"),
+        Err(Halt::Output(error)) => failure!("cannot write the output").because(error),
         Err(Halt::Error(error)) => error,
     };
     output::tell(&format!(
@@ -54,7 +56,7 @@ pub fn main() -> ExitCode {
         console::style("error:").red().bold().for_stderr(),
         output::printable(&error.to_string())
     ));
-    ExitCode::from(if matches!(error, Error::Input(_)) { 2 } else { 1 })
+    ExitCode::from(if error.is_mistake() { 2 } else { 1 })
 }
 
 fn run(arguments: Arguments) -> Outcome {
@@ -62,8 +64,9 @@ fn run(arguments: Arguments) -> Outcome {
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
-    pool.build_global().map_err(|error| failure!("cannot start the threads: {error}"))?;
-    let (out, host) = (&mut std::io::stdout(), &host::Terminal::new(arguments.device));
+    pool.build_global().map_err(|error| failure!("cannot start the threads").because(error))?;
+    let out = &mut std::io::stdout();
+    let host = &host::Terminal::new(arguments.device);
     match arguments.command {
         Command::Run(arguments) => experiment::run(out, host, arguments),
         Command::Generate(arguments) => generate::generate(out, host, arguments),
@@ -72,7 +75,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Scan(arguments) => scan::scan(out, host, arguments),
         Command::Report(arguments) => experiment::report(out, host, arguments),
         Command::Tune(arguments) => experiment::tune(out, host, arguments),
-        Command::Bias(arguments) => bias::bias(out, arguments),
+        Command::Bias(arguments) => bias::bias(out, host, arguments),
         Command::Init { folder } => init::init(out, &folder),
         Command::Strategies { name } => strategies::describe(out, name.as_deref()),
         Command::Completions { shell } => {

@@ -59,7 +59,8 @@ impl Live {
 
     /// Shows whatever `text` has beyond what is shown.
     fn append(&mut self, screen: &mut String, text: &[u8]) {
-        let (start, new) = (self.shown.len(), text.get(self.shown.len()..).unwrap_or(&[]));
+        let start = self.shown.len();
+        let new = text.get(self.shown.len()..).unwrap_or(&[]);
         for (offset, _, character) in new.char_indices().filter(|&(_, _, character)| character != '\r') {
             self.put(screen, character, Some(start + offset));
         }
@@ -92,7 +93,9 @@ impl Live {
             .rposition(|glyph| glyph.offset.is_some_and(|at| at < offset))
             .map_or(0, |last| last + 1);
         let visible = self.glyphs.partition_point(|glyph| glyph.row + self.height <= self.row);
-        self.glyphs[kept..].iter_mut().for_each(|glyph| glyph.offset = None);
+        for glyph in &mut self.glyphs[kept..] {
+            glyph.offset = None;
+        }
         let redrawn = self.glyphs.split_off(kept.max(visible));
         let Some(first) = redrawn.first() else { return };
         if first.row < self.row {
@@ -100,7 +103,9 @@ impl Live {
         }
         screen.push_str(&format!("\x1b[{}G{STRUCK}", first.column + 1));
         (self.row, self.column) = (first.row, first.column);
-        redrawn.into_iter().for_each(|glyph| self.put(screen, glyph.character, None));
+        for glyph in redrawn {
+            self.put(screen, glyph.character, None);
+        }
         screen.push_str(PLAIN);
     }
 }
@@ -113,7 +118,8 @@ mod tests {
 
     #[test]
     fn a_rewind_goes_back_over_a_wrapped_line_and_commands_stay_text() {
-        let (mut live, mut out) = (Live::new((24, 7)), Vec::new());
+        let mut live = Live::new((24, 7));
+        let mut out = Vec::new();
         live.show(&mut out, Progress { text: b"abcd efg", ..Progress::default() }).unwrap();
         let rewinds = &[Rewind { by: String::new(), from: 0, to: 0, discarded: " efgh".into(), offset: 4 }];
         live.show(&mut out, Progress { text: b"abcd\x1b", rewinds, ..Progress::default() }).unwrap();

@@ -1,3 +1,5 @@
+//! Messages and tables that are safe to print on a terminal.
+
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;

@@ -1,4 +1,7 @@
+//! `unloop strategies`: the help of every strategy, search, cut and repair.
+
 use std::io::Write;
+use std::sync::Arc;
 
 use unloop_strategies::Entry;
 
@@ -20,10 +23,11 @@ fn wrapped(text: &str, indent: &str) -> String {
 
 pub fn describe(out: &mut impl Write, name: Option<&str>) -> Outcome {
     let Some(name) = name else {
-        let summary =
-            |entry: &Entry| vec![entry.name.to_owned(), entry.help().lines().next().unwrap_or("").to_owned()];
+        let summary = |entry: Arc<Entry>| {
+            vec![entry.name.clone(), entry.help().lines().next().unwrap_or("").to_owned()]
+        };
         table(out, 2, Entry::all().into_iter().map(summary))?;
-        return Ok(writeln!(out, "\n`unloop strategies NAME` shows a strategy's keys.")?);
+        return Ok(writeln!(out, "\n`unloop strategies NAME` shows the keys of one.")?);
     };
     let entry = Entry::named(name)?;
     for paragraph in entry.help().split("\n\n") {
@@ -33,7 +37,7 @@ pub fn describe(out: &mut impl Write, name: Option<&str>) -> Outcome {
     for (index, key) in entry.keys().iter().enumerate() {
         let default =
             if key.default.is_null() { String::new() } else { format!("; default {}", key.default) };
-        let main = if index == 0 { "; a bare first value sets it" } else { "" };
+        let main = if index == 0 && !entry.name.contains('=') { "; a bare first value sets it" } else { "" };
         writeln!(out, "\n{} ({}{default}{main})\n{}", key.name, key.takes(), wrapped(&key.help, "    "))?;
     }
     Ok(())

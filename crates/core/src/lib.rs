@@ -1,69 +1,41 @@
 //! The part of unloop that knows no particular model, strategy or file format.
 //!
-//! A [`Scheduler`] batches [`Job`]s through a [`Model`]. Each job has a controller, which shapes the
-//! model's logits with a [`Chain`] of [`Strategy`]s, draws a token, and rewinds when one of them
-//! reports a [`Match`].
+//! A [`Scheduler`] batches [`Job`]s through a [`Model`]. Each job grows a [`Branch`]: a [`Chain`] of
+//! [`Strategy`]s shapes the model's logits, and a token is drawn. When a strategy reports a [`Match`], a
+//! [`Cut`] says where to go back to, and a [`Repair`] what changes there. A [`Search`] grows several
+//! branches, and keeps one.
 
-mod any_model;
-mod beam;
-pub mod bias;
-mod branch;
-mod cache;
-mod candidates;
-mod chain;
-mod controller;
-mod cut;
-mod decoder;
-mod dice;
-mod distribution;
+#![warn(missing_docs)]
+
+mod backtrack;
 mod error;
-mod explain;
-mod generation;
-mod history;
-mod interval;
-mod job;
-mod ledger;
-mod logits;
-mod message;
+mod inspect;
 mod model;
-mod occurrences;
-mod path;
-mod prompt;
-mod repair;
-mod rewinding;
-mod scan;
+mod registry;
+mod sampling;
 mod scheduler;
+mod search;
 mod source;
 mod strategy;
-mod table;
 pub mod testkit;
 mod text;
-mod vocabulary;
-pub mod words;
 
-pub use any_model::AnyModel;
-pub use cache::Cache;
-pub use candidates::{Candidates, Edit};
-pub use chain::{Chain, Link};
-pub use decoder::Progress;
-pub use distribution::Distribution;
+pub use backtrack::{Cut, Repair, Site};
 pub use error::{Error, Result, suggest};
-pub use explain::{Explanation, Stage, explain};
-pub use generation::{Drawn, Finish, Generation, Rewind};
-pub use history::History;
-pub use interval::wilson_interval;
-pub use job::{Job, Limits};
-pub use logits::{Answer, Answers, DeviceRows, Logits, Narrowing, Question, Shortlist};
-pub use message::Message;
+pub use inspect::{Explanation, Stage, bias, explain, wilson_interval};
+pub use model::{Answer, Answers, DeviceRow, DeviceRows, Question, Row, Shortlist};
+pub use model::{AnyModel, HiddenState, HiddenStates, Request, Response, SecondModel, TableModel};
 pub use model::{Capacity, Extend, Extended, Model, Precision, Provenance, read_logits};
-pub use occurrences::TailMatch;
-pub use path::{Path, Scope};
-pub use prompt::Prompt;
-pub use rewinding::{Cut, Repair, Rewinding};
+pub use registry::{Named, Registry};
+pub use sampling::{Candidates, Distribution, Edit, Logits, Narrowing};
 pub use scheduler::{Batching, Finished, Scheduler, generate};
+pub use search::{Branch, Cache, Chain, Drawn, Generation, Job, Link, Next, Progress, Rewind, Search};
 #[doc(hidden)]
 pub use source::{SOURCE, source_digest};
-pub use strategy::{Draw, Match, Role, Step, Strategy};
-pub use table::TableModel;
+pub use strategy::{Draw, Finish, Limits, Match, Measures, Needs, Path, Rewinding, Role, Scope};
+pub use strategy::{Step, Strategy, TokenRecord};
+pub use text::{History, Message, Piece, Prompt, TailMatch, Token, Tokenizer, Vocabulary, words};
 pub use text::{complete_text, decode_text, read_bytes, read_text, read_up_to};
-pub use vocabulary::{Piece, Token, Tokenizer, Vocabulary, no_chat_template};
+
+/// Awaits several branches at once, so that their rows go into one pass of the model.
+pub use futures_util::future::join_all;

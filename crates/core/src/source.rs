@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 /// This crate's.
 pub static SOURCE: Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
 
+/// A hash of every Rust file in the folders.
 pub fn source_digest(folders: &[&Dir]) -> String {
     fn add(hasher: &mut Xxh3, folder: &Dir) {
         for entry in folder.entries() {
@@ -36,5 +37,5 @@ fn an_edit_in_any_folder_changes_the_digest() {
     };
     assert_ne!(digest("inner/a.rs", b"1"), digest("inner/a.rs", b"2"));
     assert_eq!(digest("inner/a.rs~", b"1"), digest("inner/a.rs~", b"2"));
-    assert!(SOURCE.contains("controller.rs") && SOURCE.contains("scheduler/pass.rs"));
+    assert!(SOURCE.contains("search/controller.rs") && SOURCE.contains("scheduler/pass.rs"));
 }

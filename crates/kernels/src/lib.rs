@@ -5,6 +5,7 @@
 //! bits whatever else is in its batch and however many threads there are. `gpu::Gpu` runs on CUDA and wgpu.
 
 #![allow(unsafe_code, reason = "this crate is where the workspace keeps it")]
+#![warn(missing_docs)]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
 mod cpu;
@@ -28,23 +29,31 @@ pub use stored::{Element, MappedFile, Stored};
 
 /// A row for each token of a pass.
 pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
+/// A value for each column, such as a bias.
 pub type Vector<K> = Tensor<<K as Kernels>::Backend, 1>;
 
 /// Scales each row to unit size. With a `bias` it is a layer norm, and without, an RMS norm.
 pub struct Norm<K: Kernels> {
+    /// Multiplies each column after the scaling.
     pub weight: Vector<K>,
+    /// Is added last. With one, each row's mean is subtracted first.
     pub bias: Option<Vector<K>>,
+    /// Is added to the mean square, so that a row of zeros is not divided by zero.
     pub epsilon: f32,
 }
 
+/// The nonlinearity in an MLP.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activation {
     /// By the tanh approximation.
     Gelu,
+    /// `x * sigmoid(x)`, also called swish.
     Silu,
 }
 
+/// What a kind of hardware must provide to run every architecture.
 pub trait Kernels: Sized + Send + Sync + 'static {
+    /// The burn back end that holds the rows between kernels.
     type Backend: Backend;
     /// A weight matrix, in whatever layout suits the hardware.
     type Matrix: Send + Sync;
@@ -65,8 +74,10 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// The weights of the outputs `ids`, a row each: an embedding.
     fn embed(&self, table: &Self::Matrix, ids: &[u32]) -> Rows<Self>;
 
+    /// Each row times the matrix, plus any bias.
     fn linear(&self, x: Rows<Self>, weight: &Self::Matrix, bias: Option<&Vector<Self>>) -> Rows<Self>;
 
+    /// Normalises each row on its own.
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self>;
 
     /// Normalises each query head by the first norm, and each key head by the second.
@@ -82,16 +93,19 @@ pub trait Kernels: Sized + Send + Sync + 'static {
         Tensor::cat(parts, 1)
     }
 
+    /// The sum, value by value: a residual connection.
     fn add(&self, x: Rows<Self>, y: Rows<Self>) -> Rows<Self> {
         x + y
     }
 
+    /// Applies the activation to every value.
     fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self>;
 
     /// The activation of each row's first half, times its second half.
     fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self>;
 
-    /// Turns the queries and keys of `qkv`. A row of `angles` holds a half head of cosines, then of sines.
+    /// Applies RoPE to the queries and keys of `qkv`. A row of `angles` holds a half head of cosines, then
+    /// of sines.
     fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self>;
 
     /// An empty pool, for a model whose weights are of `element`.
@@ -113,6 +127,7 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// Makes the pool ready for a pass, before anything else touches its pages.
     fn prepare(&self, pool: &mut Self::Pool, pass: &Pass) -> io::Result<()>;
 
+    /// Copies a page in every layer, so that a fork or a rewind can write to its own copy.
     fn copy_page(&self, pool: &mut Self::Pool, from: PageId, to: PageId);
 
     /// Stores the keys and values of `qkv` in the pool, and attends causally with its queries.

@@ -1,20 +1,27 @@
+//! What one forward pass reads and writes: its sequences, their KV pages, and the shape of attention.
+
 use std::collections::HashSet;
 use std::ops::Range;
 
+/// How many tokens' keys and values a page of the KV pool holds.
 pub const PAGE_TOKENS: usize = 32;
 
+/// A page's index in the KV pool.
 pub type PageId = u32;
 
 /// An attention layer's shape. A row of `qkv` holds the queries, then the keys, then the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Heads {
+    /// The number of query heads.
     pub queries: usize,
     /// Each key head serves an equal group of query heads.
     pub keys: usize,
+    /// The values in one head.
     pub dim: usize,
 }
 
 impl Heads {
+    /// The values in a row of `qkv`.
     pub fn qkv_width(self) -> usize {
         (self.queries + 2 * self.keys) * self.dim
     }
@@ -23,6 +30,7 @@ impl Heads {
 /// One layer's attention.
 #[derive(Clone, Copy, Debug)]
 pub struct Attention {
+    /// Which layer's keys and values to use, counted from 0.
     pub layer: usize,
     /// Multiplies the scores.
     pub scale: f32,
@@ -89,6 +97,7 @@ impl Pass {
         &self.sequences
     }
 
+    /// The new tokens of all the sequences together.
     pub fn rows(&self) -> usize {
         self.rows
     }

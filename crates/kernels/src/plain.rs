@@ -1,3 +1,5 @@
+//! The reference kernels, which the fast ones are tested against.
+
 use burn::tensor::activation::{silu, softmax};
 use burn::tensor::backend::Backend;
 use burn::tensor::{Int, Tensor, TensorData};
@@ -10,6 +12,7 @@ use crate::{
 #[derive(Default)]
 pub struct Plain<B: Backend>(B::Device);
 
+/// A KV pool with a tensor for each page and layer.
 pub struct PlainPool<B: Backend> {
     heads: Heads,
     layers: usize,
@@ -40,14 +43,15 @@ impl<B: Backend> Kernels for Plain<B> {
     }
 
     fn linear(&self, x: Rows<Self>, weight: &Tensor<B, 2>, bias: Option<&Vector<Self>>) -> Rows<Self> {
-        bias.into_iter().fold(x.matmul(weight.clone().transpose()), |y, bias| y + bias.clone().unsqueeze())
+        let product = x.matmul(weight.clone().transpose());
+        if let Some(bias) = bias { product + bias.clone().unsqueeze() } else { product }
     }
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {
         let x = if norm.bias.is_some() { x.clone() - x.mean_dim(1) } else { x };
         let scaled =
             x.clone() / (x.square().mean_dim(1) + norm.epsilon).sqrt() * norm.weight.clone().unsqueeze();
-        norm.bias.iter().fold(scaled, |y, bias| y + bias.clone().unsqueeze())
+        if let Some(bias) = &norm.bias { scaled + bias.clone().unsqueeze() } else { scaled }
     }
 
     fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
@@ -65,12 +69,13 @@ impl<B: Backend> Kernels for Plain<B> {
     }
 
     fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
-        let (rows, turned) = (qkv.dims()[0], heads.queries + heads.keys);
+        let rows = qkv.dims()[0];
+        let rotated = heads.queries + heads.keys;
         let [cos, sin] = halves(angles.clone().unsqueeze_dim::<3>(1), 2);
         let [x, y] =
-            halves(qkv.clone().narrow(1, 0, turned * heads.dim).reshape([rows, turned, heads.dim]), 2);
+            halves(qkv.clone().narrow(1, 0, rotated * heads.dim).reshape([rows, rotated, heads.dim]), 2);
         let parts = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
-        qkv.slice_assign([0..rows, 0..turned * heads.dim], Tensor::cat(parts, 2).flatten(1, 2))
+        qkv.slice_assign([0..rows, 0..rotated * heads.dim], Tensor::cat(parts, 2).flatten(1, 2))
     }
 
     fn pool(&self, layers: usize, heads: Heads, _: Element) -> PlainPool<B> {
@@ -98,7 +103,8 @@ impl<B: Backend> Kernels for Plain<B> {
         attention: Attention,
         pass: &Pass,
     ) -> Rows<Self> {
-        let (Heads { queries, keys, dim }, layer) = (pool.heads, attention.layer);
+        let Heads { queries, keys, dim } = pool.heads;
+        let layer = attention.layer;
         let mut outputs = Vec::new();
         for (first_row, sequence) in pass.sequences() {
             let (past, new, len) = (sequence.past, sequence.new, sequence.past + sequence.new);

@@ -7,10 +7,14 @@ use std::path::Path;
 use half::{bf16, f16};
 use memmap2::Mmap;
 
+/// The number format of stored weights.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Element {
+    /// IEEE single precision.
     F32,
+    /// IEEE half precision.
     F16,
+    /// bfloat16: the upper half of an f32.
     Bf16,
 }
 
@@ -31,9 +35,13 @@ impl Element {
 /// A linear layer's weights, not yet packed.
 #[derive(Clone, Copy)]
 pub struct Stored<'a> {
+    /// Little-endian values, row after row.
     pub bytes: &'a [u8],
+    /// The format of each value.
     pub element: Element,
+    /// The width of the rows that the layer gives.
     pub outputs: usize,
+    /// The width of the rows that it takes.
     pub inputs: usize,
     /// Whether a stored row belongs to an input, as in GPT-2, rather than to an output.
     pub transposed: bool,
@@ -57,12 +65,14 @@ impl Stored<'_> {
 pub struct MappedFile(Mmap);
 
 impl MappedFile {
+    /// Maps the file read-only. It must not be cut short while it is mapped.
     pub fn open(path: &Path) -> io::Result<Self> {
         // SAFETY: the map is only read, and only while loading. Like every loader that maps its
         // weights, we rely on nobody cutting the file short meanwhile.
         unsafe { Mmap::map(&File::open(path)?) }.map(Self)
     }
 
+    /// The whole file. A page is read from the disk when it is first touched.
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

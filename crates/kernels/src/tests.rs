@@ -55,7 +55,9 @@ impl<K: Kernels> Trial<'_, K> {
 
     fn linear_layers_and_embeddings(mut self) {
         let [rows, inputs, outputs] = [20, 90, 150].map(|most| self.rng.random_range(1..most));
-        let (element, transposed, sizes) = (self.pick(&ELEMENTS), self.rng.random(), [outputs, 7]);
+        let element = self.pick(&ELEMENTS);
+        let transposed = self.rng.random();
+        let sizes = [outputs, 7];
         let encode = |value: f32| match element {
             Element::F32 => value.to_le_bytes().to_vec(),
             Element::F16 => f16::from_f32(value).to_le_bytes().to_vec(),
@@ -71,8 +73,8 @@ impl<K: Kernels> Trial<'_, K> {
             transposed,
         });
         let (x, bias) = (self.random([rows, inputs], 1.0), self.random([outputs + 7], 1.0));
-        let (bias, [rounding, batching]) =
-            (self.rng.random::<bool>().then_some(&bias), self.tolerances(element));
+        let bias = self.rng.random::<bool>().then_some(&bias);
+        let [rounding, batching] = self.tolerances(element);
         let Self { fast, plain, .. } = self;
         let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
         let [first, last] = [0, outputs as u32 - 1];
@@ -98,13 +100,14 @@ impl<K: Kernels> Trial<'_, K> {
     }
 
     fn rowwise_operations(mut self) {
-        let (shape, size) =
-            ([self.rng.random_range(1..9), 2 * self.rng.random_range(1..160)], self.pick(&[2.0, 120.0]));
+        let shape = [self.rng.random_range(1..9), 2 * self.rng.random_range(1..160)];
+        let size = self.pick(&[2.0, 120.0]);
         let heads = Heads { queries: 4, keys: 2, dim: shape[1] };
         let [x, angles, qkv] = [(shape, size), (shape, 1.0), ([shape[0], heads.qkv_width()], 2.0)]
             .map(|(shape, size)| self.random(shape, size));
         let [weight, bias] = [(); 2].map(|_| self.random([shape[1]], 2.0));
-        let (bias, Self { fast, plain, .. }) = (self.rng.random::<bool>().then_some(&bias), self);
+        let bias = self.rng.random::<bool>().then_some(&bias);
+        let Self { fast, plain, .. } = self;
 
         for activation in [Activation::Gelu, Activation::Silu] {
             assert_close(fast.activate(tensor(&x), activation), plain.activate(tensor(&x), activation), 2e-6);
@@ -138,8 +141,10 @@ impl<K: Kernels> Trial<'_, K> {
             Heads { queries: keys * self.rng.random_range(1..4), keys, dim: self.pick(&[5, 16, 24, 64, 80]) };
         let attention =
             Attention { window: self.pick(&[1, 5, 32, 33, usize::MAX]), ..Attention::full(1, heads) };
-        let (shape, element) = ([self.rng.random_range(1..110), heads.qkv_width()], self.pick(&ELEMENTS));
-        let (layer, texts) = ((heads, element, attention), [(); 2].map(|_| self.random(shape, 2.0)));
+        let shape = [self.rng.random_range(1..110), heads.qkv_width()];
+        let element = self.pick(&ELEMENTS);
+        let layer = (heads, element, attention);
+        let texts = [(); 2].map(|_| self.random(shape, 2.0));
         let [rounding, batching] = self.tolerances(element);
 
         let prefilled = attend(self.fast, layer, &texts, 100);
@@ -157,8 +162,10 @@ fn attend<K: Kernels>(
     texts: &[TensorData; 2],
     chunk: usize,
 ) -> Rows<K> {
-    let (mut pool, texts) = (kernels.pool(2, heads, element), texts.each_ref().map(tensor::<_, 2>));
-    let (len, mut outputs) = (texts[0].dims()[0], [Vec::new(), Vec::new()]);
+    let mut pool = kernels.pool(2, heads, element);
+    let texts = texts.each_ref().map(tensor::<_, 2>);
+    let len = texts[0].dims()[0];
+    let mut outputs = [Vec::new(), Vec::new()];
     for past in (0..len).step_by(chunk) {
         let new = chunk.min(len - past);
         let pages = |text| {
@@ -168,7 +175,9 @@ fn attend<K: Kernels>(
         kernels.prepare(&mut pool, &pass).unwrap();
         let qkv = Tensor::cat(texts.iter().map(|text| text.clone().narrow(0, past, new)).collect(), 0);
         let rows = kernels.attend(qkv, &mut pool, attention, &pass).split(new, 0);
-        outputs.iter_mut().zip(rows).for_each(|(output, rows)| output.push(rows));
+        for (output, rows) in outputs.iter_mut().zip(rows) {
+            output.push(rows);
+        }
     }
     Tensor::cat(outputs.concat(), 0)
 }
@@ -192,15 +201,21 @@ fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_exact: bool) {
 
 #[test]
 fn each_cpu_path_matches_and_ignores_the_batch() {
-    [false, true].into_iter().for_each(|is_half| check(&Cpu::new(is_half), 40, is_half, true));
-    Cpu::avx2().iter().for_each(|cpu| check(cpu, 40, false, true));
+    for is_half in [false, true] {
+        check(&Cpu::new(is_half), 40, is_half, true);
+    }
+    if let Some(cpu) = Cpu::avx2() {
+        check(&cpu, 40, false, true);
+    }
 }
 
 #[cfg(feature = "wgpu")]
 #[test]
 #[ignore = "needs a GPU, or Mesa's software Vulkan"]
 fn gpu_kernels_match() {
-    [false, true].into_iter().for_each(|is_half| check(&gpu::wgpu(is_half).unwrap(), 10, is_half, false));
+    for is_half in [false, true] {
+        check(&gpu::wgpu(is_half).unwrap(), 10, is_half, false);
+    }
 }
 
 #[test]

@@ -1,3 +1,5 @@
+//! What the lab asks of the program that runs it.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -6,6 +8,7 @@ use unloop_core::{AnyModel, Precision, Result, Vocabulary};
 
 /// What the lab needs from the program around it: models, downloads, and someone to tell.
 pub trait Host {
+    /// A model with its weights, by its Hub name or its path.
     fn load(&self, model: &str, precision: Precision) -> Result<AnyModel>;
 
     /// A model's vocabulary and the length of its context, without its weights.
@@ -14,6 +17,7 @@ pub trait Host {
     /// The local copy of an `hf://` file.
     fn fetch(&self, url: &str) -> Result<PathBuf>;
 
+    /// Tells the user something that is not an error.
     fn note(&self, _message: &str) {}
 
     /// How far a task has come. It ends when `done` reaches `total`.

@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value};
 use unloop_core::{Model, Result, Token, Vocabulary, source_digest};
 
+use crate::hash::{digest, hex};
 use crate::store::ModelFacts;
-use crate::{digest, hex};
 
 /// The code that every model's texts and scores pass through.
 static ENGINE: LazyLock<u128> = LazyLock::new(|| {
-    let own = [include_str!("dataset/thread.rs"), include_str!("judge.rs"), include_str!("run/generate.rs")];
+    let own =
+        [include_str!("dataset/conversation.rs"), include_str!("judge.rs"), include_str!("run/generate.rs")];
     digest(&(env!("CARGO_PKG_VERSION"), source_digest(&[&unloop_core::SOURCE, &unloop_loops::SOURCE]), own))
 });
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use unloop_core::{Distribution, Extend, Message, Model, Prompt, Result, Token, Vocabulary, failure};
+use unloop_core::{Distribution, Error, Extend, Message, Model, Prompt, Result, Token, Vocabulary, failure};
 
 /// Tokens in one pass. Each gets a row of logits, so this bounds the memory.
 const PASS_TOKENS: usize = 256;
@@ -43,7 +43,7 @@ impl Passage<'_> {
                 Some(chat) => match tokenizer.render_chat(&chat, template_args) {
                     Ok(rendered) => tokenizer.encode(&(rendered + self.text))?,
                     // The report says so.
-                    Err(error) if error == unloop_core::no_chat_template() => {
+                    Err(error) if matches!(error.kind(), Error::NoChatTemplate) => {
                         let contents: Vec<&str> =
                             chat.iter().map(|message| message.content.as_str()).chain([self.text]).collect();
                         tokenizer.encode_prompt(&contents.join("\n\n"))?
@@ -52,12 +52,14 @@ impl Passage<'_> {
                 },
             };
         let mut end = self.text.len();
-        let step_back = |&token: &Token| {
-            (end > 0)
-                .then(|| std::mem::replace(&mut end, 0))
-                .inspect(|old| end = old.saturating_sub(vocabulary.bytes(token).len()))
-        };
-        let mut ends: Vec<u32> = tokens.iter().rev().map_while(step_back).map(|end| end as u32).collect();
+        let mut ends: Vec<u32> = Vec::new();
+        for &token in tokens.iter().rev() {
+            if end == 0 {
+                break;
+            }
+            ends.push(end as u32);
+            end = end.saturating_sub(vocabulary.bytes(token).len());
+        }
         ends.reverse();
         if ends.len() == tokens.len() && !ends.is_empty() {
             tokens.splice(..0, Prompt::from_tokens(vocabulary, Vec::new())?.tokens);
@@ -85,8 +87,10 @@ pub fn judge<M: Model>(
     mut deliver: impl FnMut(usize, Judged) -> Result<()>,
 ) -> Result<()> {
     // The last token of a window is only predicted, so it needs no room.
-    let (vocabulary, longest) = (model.vocabulary().clone(), model.capacity().context.saturating_add(1));
-    let (mut windows, mut open) = (VecDeque::new(), VecDeque::<(usize, Judged)>::new());
+    let vocabulary = model.vocabulary().clone();
+    let longest = model.capacity().context.saturating_add(1);
+    let mut windows = VecDeque::new();
+    let mut open = VecDeque::<(usize, Judged)>::new();
     let mut upcoming = passages.iter().enumerate();
     loop {
         while windows.iter().map(|window: &Window<_>| window.tokens.len() - 1 - window.read).sum::<usize>()

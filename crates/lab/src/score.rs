@@ -6,16 +6,21 @@ use unloop_core::{Precision, Result, read_text};
 use unloop_metrics::{Corpus, Metric, Setting, Text};
 use unloop_strategies::{Files, phrase_list};
 
-use crate::Host;
 use crate::dataset::{Row, read_rows};
+use crate::host::Host;
 use crate::judge::{Judged, Passage, judge};
 
+/// The settings of `unloop score`.
 pub struct ScoreOptions {
+    /// The column that holds the texts.
     pub column: String,
-    /// Without one, the metrics that count tokens are left out.
+    /// The model whose tokens are counted. Without one, the metrics that count tokens are left out.
     pub tokenizer: Option<String>,
+    /// A model to score the likelihood of the texts.
     pub judge: Option<String>,
+    /// The judge's arithmetic.
     pub precision: Precision,
+    /// A file with a phrase on each line, for `phrase_rate`.
     pub phrases: Option<PathBuf>,
 }
 

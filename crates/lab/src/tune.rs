@@ -6,16 +6,17 @@ use indexmap::IndexMap;
 use toml::{Table, Value};
 use unloop_core::{Result, failure, mistake, require};
 
+use crate::analysis::{Analysis, Cell, Study};
 use crate::dataset::Selection;
-use crate::experiment::{Arm, Axis, Family, Point, substitute};
-use crate::report::Study;
-use crate::report::analysis::{Analysis, Cell};
-use crate::run::{Filled, fill};
-use crate::{Experiment, Host, RunOptions};
+use crate::experiment::{Arm, ArmFamily, Axis, Experiment, Point, substitute};
+use crate::host::Host;
+use crate::report::publish;
+use crate::run::{Filled, RunOptions, fill};
 
 /// A trial whose texts are shorter than this share of the baseline's is stopping early.
 const LEAST_LENGTH: f64 = 0.8;
 
+/// The settings of `unloop tune`.
 pub struct TuneOptions {
     /// The trials' run folder, and how they are batched.
     pub run: RunOptions,
@@ -32,9 +33,13 @@ pub struct TuneOptions {
 /// An arm's best trial.
 #[derive(Clone, Debug)]
 pub struct Tuned {
+    /// The arm's name, with the trial's value for each swept key.
     pub name: String,
+    /// How many trials the arm had.
     pub trials: usize,
+    /// Its `seq_rep_4`.
     pub repetition: f64,
+    /// The `seq_rep_4` that it was to reach.
     pub target: f64,
     /// Its `judge_shock`.
     pub damage: f64,
@@ -62,7 +67,7 @@ fn halton(index: usize, dimensions: usize) -> Place {
     primes.take(dimensions).map(reflect).collect()
 }
 
-fn point_at(family: &Family, place: &Place) -> Point {
+fn point_at(family: &ArmFamily, place: &Place) -> Point {
     let pick = |share: f64, count: usize| ((share * count as f64) as usize).min(count - 1);
     let grid = &family.sweep.grids[pick(place[place.len() - 1], family.sweep.grids.len())];
     let value = |axis: &Axis, share: f64| match *axis {
@@ -81,7 +86,7 @@ fn point_at(family: &Family, place: &Place) -> Point {
 
 /// One arm's trials, by their names.
 struct Search<'a> {
-    family: &'a Family,
+    family: &'a ArmFamily,
     trials: IndexMap<String, Place>,
     best: Option<(Tuned, Place)>,
 }
@@ -99,8 +104,10 @@ impl Search<'_> {
                 .map(|(best, offset)| (best + spacing * (2.0 * offset - 1.0)).clamp(0.0, 1.0))
                 .collect()
         };
-        let close: Vec<Place> =
-            self.best.iter().flat_map(|(_, best)| anywhere().map(|offsets| near(best, offsets))).collect();
+        let close: Vec<Place> = match &self.best {
+            Some((_, best)) => anywhere().map(|offsets| near(best, offsets)).collect(),
+            None => Vec::new(),
+        };
         for place in close.into_iter().chain(anywhere()) {
             if self.trials.len() < count {
                 self.trials.entry(self.family.arm_name(&point_at(self.family, &place))).or_insert(place);
@@ -120,18 +127,16 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
         "tuning measures damage with a judge; set `judge` in the experiment"
     );
     require!(
-        experiment.families.iter().any(Family::is_swept),
+        experiment.families.iter().any(ArmFamily::is_swept),
         "no arm has a `sweep` to search; give one a range, such as {{ from = 1.0, to = 1.5 }}"
     );
     require!(!options.write.exists(), "{} exists already; remove or rename it", options.write.display());
     let selection = Selection::HeldOut(options.prompts);
-    let threads = experiment.prompts.load(
-        host,
-        &experiment.models[0].location,
-        experiment.limits.max_tokens,
-        selection,
-    )?;
-    let has_references = threads.iter().flat_map(|thread| &thread.steps).any(|step| step.reference.is_some());
+    let conversations = experiment.load_prompts(host, selection)?;
+    let has_references = conversations
+        .iter()
+        .flat_map(|conversation| &conversation.turns)
+        .any(|turn| turn.reference.is_some());
     require!(
         options.target.is_some() || has_references,
         "the prompts have no human references to aim at; give --target"
@@ -143,12 +148,16 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
         .map(|family| Search { family, trials: IndexMap::new(), best: None })
         .collect();
     for count in [options.budget.div_ceil(2), options.budget] {
-        searches.iter_mut().for_each(|search| search.propose(count));
+        for search in &mut searches {
+            search.propose(count);
+        }
         let arms = searches.iter().map(|search| search.arms(experiment)).collect::<Result<Vec<_>>>()?;
         let Filled { folder, view, failure } =
             fill(host, experiment, arms.into_iter().flatten().collect(), selection, &options.run)?;
         // Trials cannot be ranked on the prompts that are left.
-        failure.map_or(Ok(()), Err)?;
+        if let Some(error) = failure {
+            return Err(error);
+        }
         let study = Study::new(host, &[view], Some(&folder))?;
         let results = results(&Analysis::new(&study), options.target)?;
         for search in &mut searches {
@@ -159,7 +168,7 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
                 .min_by(|a, b| a.0.rank().partial_cmp(&b.0.rank()).unwrap_or(std::cmp::Ordering::Equal));
         }
         if count == options.budget {
-            study.publish(&folder)?;
+            publish(&study, &folder)?;
         }
     }
 
@@ -201,7 +210,7 @@ fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Pat
     // The common strategies stay apart, unless their settings now differ from arm to arm.
     let mut common = experiment.families[0].strategies.iter().rev().take(experiment.common);
     let is_common_fixed = common.all(|(written, _)| substitute(written, &Point::new()).is_ok());
-    let arm = |(family, (tuned, point)): (&Family, &(Tuned, Point))| {
+    let arm = |(family, (tuned, point)): (&ArmFamily, &(Tuned, Point))| {
         let own = family.strategies.len() - if is_common_fixed { experiment.common } else { 0 };
         let strategies = family.strategies[..own].iter().map(|(written, _)| substitute(written, point));
         let strategies = strategies.collect::<Result<_>>()?;
@@ -223,5 +232,5 @@ fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Pat
     );
     let written = std::fs::File::create_new(path)
         .and_then(|mut out| std::io::Write::write_all(&mut out, text.as_bytes()));
-    written.map_err(|error| failure!("{}: {error}", path.display()))
+    written.map_err(|error| failure!("{}", path.display()).because(error))
 }

@@ -11,7 +11,7 @@ use unloop_core::complete_text;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::SharedMap;
-use crate::fold::{Folded, Folder};
+use crate::fold::{CharacterFolder, Folded};
 use crate::numbers::Numbers;
 
 /// In columns, so four Han characters.
@@ -82,7 +82,7 @@ pub struct Evidence {
     /// The offset of the next byte to read.
     read: usize,
     output_start: usize,
-    folder: Folder,
+    folder: CharacterFolder,
     numbers: Numbers,
     /// The newest gram, oldest column first, and the offset where each column's character begins.
     gram: [u32; GRAM],
@@ -205,7 +205,8 @@ impl Evidence {
         let key = xxh3_64(self.gram.map(u32::to_le_bytes).as_flattened());
         self.columns += 1;
         let rhythm = self.grams.entry(key).or_default();
-        let before = std::mem::replace(rhythm, rhythm.then(self.columns));
+        let before = *rhythm;
+        *rhythm = before.then(self.columns);
         self.newest = *rhythm;
 
         // To quote the lead-in once is no repeat.
@@ -309,7 +310,9 @@ mod tests {
         let text = prose(0, 100) + &"12 猫 é  ".repeat(30);
         let (mut whole, mut by_byte) = (Evidence::default(), Evidence::default());
         whole.read(text.as_bytes());
-        (0..=text.len()).for_each(|len| by_byte.read(&text.as_bytes()[..len]));
+        for len in 0..=text.len() {
+            by_byte.read(&text.as_bytes()[..len]);
+        }
         assert_eq!(whole, by_byte);
     }
 }

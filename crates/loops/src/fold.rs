@@ -18,13 +18,13 @@ pub enum Folded {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Folder {
+pub struct CharacterFolder {
     previous: char,
     /// How many times in a row it has come. All digits count as one character.
     run: usize,
 }
 
-impl Folder {
+impl CharacterFolder {
     pub fn fold(&mut self, character: char) -> Folded {
         let is_digit = character.is_numeric();
         let folded = if is_digit { '0' } else { character.to_lowercase().next().unwrap_or(character) };
@@ -43,7 +43,7 @@ impl Folder {
 
 /// The whole of `text`, folded, with `0` for each number.
 pub fn fold(text: &str) -> String {
-    let mut folder = Folder::default();
+    let mut folder = CharacterFolder::default();
     let folded = text.chars().filter_map(|character| match folder.fold(character) {
         Folded::Character(character) => Some(character),
         Folded::Number => Some('0'),

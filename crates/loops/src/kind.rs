@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::Evidence;
 use crate::fold::fold;
 
+/// How a loop's laps differ from each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -37,13 +38,16 @@ impl Kind {
 
     /// Judges a loop that was found over `span` of `text`, as far as it went on.
     pub fn of_loop_in(text: &str, span: Range<usize>) -> Self {
-        let (rest, mut evidence, mut end) = (&text[span.start..], Evidence::default(), span.len());
+        let rest = &text[span.start..];
+        let mut evidence = Evidence::default();
+        let mut end = span.len();
         while let Some(offset) = evidence.read_until(rest.as_bytes(), evidence.looping().weight + 1.0) {
             end = end.max(offset);
         }
         Self::of(&rest[..end])
     }
 
+    /// In lower case, as it is serialised.
     pub fn name(self) -> &'static str {
         match self {
             Self::Exact => "exact",

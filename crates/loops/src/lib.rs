@@ -3,6 +3,8 @@
 //! A rule reads a text as it grows, at a cost for each token that does not grow with it. What it has
 //! learnt is a [`Watcher`], which is cheap to clone, so a strategy can hold one as its state.
 
+#![warn(missing_docs)]
+
 mod evidence;
 mod fold;
 mod kind;

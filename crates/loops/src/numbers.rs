@@ -42,7 +42,9 @@ impl Numbers {
 fn only_numbers_that_follow_no_rule_are_news() {
     let mut numbers = Numbers::default();
     let news = ["1990", "1991", "15", "20", "25", "1990", "812"].map(|number| {
-        number.chars().for_each(|digit| numbers.push_digit(digit));
+        for digit in number.chars() {
+            numbers.push_digit(digit);
+        }
         numbers.end_with_news()
     });
     assert_eq!(news, [true, false, true, true, false, false, true]);

@@ -9,15 +9,22 @@ use unloop_core::{Result, Token, require};
 use crate::Evidence;
 use crate::published::{Antidoom, Exllama, Gemini, Ngram, Vllm};
 
+/// Whose rule decides that a text is stuck.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuleName {
+    /// Ours: a running sum of the evidence.
     #[default]
     Unloop,
+    /// Liquid AI's: exact copies, at a period that a sample suggests.
     Antidoom,
+    /// vLLM's: adjacent copies of a block of tokens.
     Vllm,
+    /// exllamav3's: a period that holds for long enough, exactly or loosely.
     Exllama,
+    /// Gemini CLI's: a chunk of text that comes ten times in close succession.
     Gemini,
+    /// The cot-loop study's: some 30 tokens that come for the twentieth time.
     Ngram,
 }
 
@@ -47,14 +54,18 @@ pub struct Rule {
 /// An output so far, after its prompt.
 #[derive(Clone, Copy, Default)]
 pub struct Text<'a> {
+    /// Its UTF-8, which may end inside a character.
     pub bytes: &'a [u8],
+    /// Only the rules that count tokens read these.
     pub tokens: &'a [Token],
 }
 
 /// A loop, from where the text began to repeat itself to where the rule fired.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Loop {
+    /// As offsets into the output's bytes.
     Bytes(Range<usize>),
+    /// As positions among the output's tokens.
     Tokens(Range<usize>),
 }
 
@@ -92,6 +103,7 @@ impl Rule {
         Ok(())
     }
 
+    /// Whether it reads tokens rather than bytes, and so needs a tokenizer.
     pub fn counts_tokens(&self) -> bool {
         matches!(self.rule, RuleName::Vllm | RuleName::Exllama | RuleName::Ngram)
     }

@@ -11,7 +11,8 @@ pub fn prose(seed: u64, len: usize) -> String {
 
 /// Stretches of few letters that come up to a dozen times, some with a flaw: the edge cases of an exact rule.
 pub fn near_loops(seed: u64) -> String {
-    let (mut rng, mut text) = (seeded(seed), String::new());
+    let mut rng = seeded(seed);
+    let mut text = String::new();
     let letters = ['a', 'b', ' ', 'é', '猫', '🌊'];
     for _ in 0..6 {
         let period = [1, 3, 17, 40, 90][rng.random_range(0..5)];

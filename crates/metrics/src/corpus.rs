@@ -1,15 +1,19 @@
+//! A set of texts with n-gram indexes, for the metrics that compare texts with each other.
+
 use std::sync::OnceLock;
 
 use crate::{Text, ngrams};
 
 /// Texts to be compared with each other. Its indexes are built once, and serve any subset.
 pub struct Corpus<'a> {
+    /// A subset is given as a flag for each of these, in this order.
     pub texts: Vec<&'a Text<'a>>,
     token_ngrams: [OnceLock<Postings>; 4],
     word_4grams: OnceLock<Postings>,
 }
 
 impl<'a> Corpus<'a> {
+    /// Builds no index until a metric asks for it.
     pub fn new(texts: impl IntoIterator<Item = &'a Text<'a>>) -> Self {
         Self {
             texts: texts.into_iter().collect(),
@@ -25,6 +29,7 @@ impl<'a> Corpus<'a> {
             .get_or_init(|| Postings::new(self.texts.iter().map(|text| ngrams(text.tokens, n)), n == 1))
     }
 
+    /// Runs of four Unicode words, without regard to case.
     pub fn word_4grams(&self) -> &Postings {
         self.word_4grams
             .get_or_init(|| Postings::new(self.texts.iter().map(|text| ngrams(text.words(), 4)), false))
@@ -43,7 +48,9 @@ pub struct Postings {
 
 impl Postings {
     fn new(texts: impl Iterator<Item = impl ExactSizeIterator<Item = u64>>, list_all: bool) -> Self {
-        let (mut entries, mut totals, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut totals = Vec::new();
+        let mut own = Vec::new();
         for (index, ngrams) in texts.enumerate() {
             totals.push(ngrams.len() as u32);
             own.clear();
@@ -56,7 +63,7 @@ impl Postings {
         let mut postings =
             Self { unlisted: vec![0; totals.len()], totals, holders: Vec::new(), ends: vec![0] };
         for holders in entries.chunk_by(|a, b| a.0 == b.0) {
-            if let ([(_, text, _)], false) = (holders, list_all) {
+            if !list_all && let [(_, text, _)] = holders {
                 postings.unlisted[*text as usize] += 1;
             } else {
                 postings.holders.extend(holders.iter().map(|&(_, text, count)| (text, count)));

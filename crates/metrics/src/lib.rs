@@ -1,17 +1,21 @@
 //! Measures of text: pure functions of tokens and words.
 
+#![warn(missing_docs)]
+
 mod builtin;
 mod corpus;
+mod family;
 mod metric;
 #[doc(hidden)]
 pub mod testing;
 mod text;
 
 pub use corpus::{Corpus, Postings};
-#[doc(hidden)]
-pub use inventory;
-pub use metric::{Family, Goal, Measure, Metric, Setting};
+pub use family::MetricFamily;
+pub use metric::{Goal, Measure, Metric, Setting};
 pub use text::{Baseline, Cost, Text, ngrams, repeated, share, unicode_words};
+#[doc(hidden)]
+pub use {family::Registration, inventory};
 
 /// What a metric's file needs.
 pub mod prelude {

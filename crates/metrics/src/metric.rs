@@ -1,3 +1,5 @@
+//! What a metric is, and the ways to build one.
+
 use std::ops::RangeInclusive;
 
 use foldhash::HashSet;
@@ -10,7 +12,9 @@ use crate::{Corpus, Text};
 /// Which way is better.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Goal {
+    /// Less is better, as with repetition.
     Lower,
+    /// More is better, as with diversity.
     Higher,
     /// A difference is reported, but not called better or worse.
     Neither,
@@ -20,15 +24,26 @@ type Parts = dyn Fn(&Text, &mut [f64]) + Send + Sync;
 type Combine = dyn Fn(&[f64]) -> Option<f64> + Send + Sync;
 type Across = dyn Fn(&Corpus, &[bool]) -> Option<f64> + Send + Sync;
 
+/// How a metric's value is computed.
 pub enum Measure {
     /// Each text gives `width` numbers, and `combine` turns their sums over any texts into the value.
-    Summed { width: usize, parts: Box<Parts>, combine: Box<Combine> },
+    Summed {
+        /// How many numbers a text gives.
+        width: usize,
+        /// Writes one text's numbers.
+        parts: Box<Parts>,
+        /// Gives `None` where the sums have no value, as with no texts.
+        combine: Box<Combine>,
+    },
     /// It compares texts with each other: those of the corpus whose flag is set.
     Across(Box<Across>),
 }
 
+/// A named measure of texts, and how a report should compare arms on it.
 pub struct Metric {
+    /// What reports and experiments call it, such as `seq_rep_4`.
     pub name: String,
+    /// Which way is better.
     pub goal: Goal,
     /// Whether texts are cut to a common length before they are compared on it.
     pub depends_on_length: bool,
@@ -40,6 +55,7 @@ pub struct Metric {
     pub is_vital: bool,
     /// The values that it can take. Its intervals stay within them.
     pub range: RangeInclusive<f64>,
+    /// How its value is computed.
     pub measure: Measure,
 }
 
@@ -123,10 +139,12 @@ impl Metric {
         Self::new(name, goal, Measure::Across(Box::new(value)))
     }
 
+    /// Sets the values that it can take, and so bounds its intervals.
     pub fn within(self, range: RangeInclusive<f64>) -> Self {
         Self { range, ..self }
     }
 
+    /// Keeps its intervals from reaching below zero.
     pub fn never_negative(self) -> Self {
         self.within(0.0..=f64::INFINITY)
     }
@@ -161,13 +179,6 @@ impl Metric {
             }
         }
     }
-
-    /// Every metric in this program, family by family in the order of their names.
-    pub fn all(setting: &Setting) -> Vec<Self> {
-        let mut families: Vec<_> = inventory::iter::<Family>().collect();
-        families.sort_by_key(|family| family.name);
-        families.into_iter().flat_map(|family| (family.metrics)(setting)).collect()
-    }
 }
 
 /// What metrics may need beyond one text.
@@ -192,25 +203,4 @@ impl Setting {
         };
         self.known_words = texts.fold(HashSet::default, add).flatten_iter().collect::<HashSet<u64>>().into();
     }
-}
-
-/// The metrics of one file. [`register_metric!`](crate::register_metric) makes one.
-pub struct Family {
-    pub name: &'static str,
-    pub metrics: fn(&Setting) -> Vec<Metric>,
-}
-
-inventory::collect!(Family);
-
-/// Adds the metrics that a function returns to every report, and tests them on awkward texts.
-#[macro_export]
-macro_rules! register_metric {
-    ($metrics:path) => {
-        $crate::inventory::submit! { $crate::Family { name: module_path!(), metrics: $metrics } }
-
-        #[test]
-        fn awkward_texts_give_a_number_or_a_blank() {
-            $crate::testing::check($metrics);
-        }
-    };
 }

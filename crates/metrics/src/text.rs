@@ -1,3 +1,5 @@
+//! One text as a metric sees it, and helpers for its words and n-grams.
+
 use std::sync::OnceLock;
 
 use foldhash::{HashSet, HashSetExt};
@@ -8,8 +10,11 @@ use xxhash_rust::xxh3::xxh3_64;
 /// What it took to generate a text.
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
+    /// Every draw, discarded ones and end-of-sequence too.
     pub drawn: usize,
+    /// How many times the text went back.
     pub rewinds: usize,
+    /// Kept tokens that completed a match which could not be rewound.
     pub let_through: usize,
     /// Why it ended, such as `eos`.
     pub finish: &'static str,
@@ -18,6 +23,7 @@ pub struct Cost {
 /// How a text stands to the baseline's for the same prompt and seed.
 #[derive(Clone, Copy, Debug)]
 pub struct Baseline {
+    /// Whether the baseline's text passes the experiment's `check`, if there is one.
     pub is_correct: Option<bool>,
     /// Whether the baseline's text ended by itself, with no loop.
     pub is_sound: bool,
@@ -28,11 +34,15 @@ pub struct Baseline {
 /// A continuation, and what is known about it. Whatever is not known is empty.
 #[derive(Default)]
 pub struct Text<'a> {
+    /// The output alone, without its prompt.
     pub text: &'a str,
+    /// The ids of its tokens.
     pub tokens: &'a [u32],
+    /// What the model was given.
     pub prompt: &'a str,
     /// Whether the whole text passes the experiment's `check`.
     pub is_correct: Option<bool>,
+    /// How it stands to the baseline's text, if it has one to be paired with.
     pub baseline: Option<Baseline>,
     /// Whether the prompt is a chat's message, rather than text that this one continues.
     pub is_reply: bool,
@@ -46,6 +56,7 @@ pub struct Text<'a> {
     pub judged: &'a [f32],
     /// Scores made elsewhere. NaN is missing.
     pub extra: &'a [f64],
+    /// Known only for a text that was generated here.
     pub cost: Option<Cost>,
     #[doc(hidden)]
     pub split: [OnceLock<Vec<u64>>; 2],
@@ -85,9 +96,11 @@ impl Text<'_> {
 }
 
 pub(crate) fn hash_word(word: &str) -> u64 {
-    match word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-        true => xxh3_64(word.as_bytes()),
-        false => xxh3_64(word.to_lowercase().replace('’', "'").as_bytes()),
+    let is_folded = word.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if is_folded {
+        xxh3_64(word.as_bytes())
+    } else {
+        xxh3_64(word.to_lowercase().replace('’', "'").as_bytes())
     }
 }
 

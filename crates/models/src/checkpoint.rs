@@ -1,9 +1,11 @@
+//! Finds and reads a model's files, in a folder or on the Hub.
+
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use unloop_core::{Result, failure, mistake, read_text, require};
 
-use crate::hub::{Kind, Repository};
+use crate::hub::{Repository, RepositoryKind};
 
 /// For a model's files other than its weights.
 pub const FILE_LIMIT: u64 = 1 << 30;
@@ -31,7 +33,7 @@ impl Checkpoint {
             "there is no such file or folder, and it is not a Hub name like openai-community/gpt2"
         );
 
-        let mut hub = Repository::new(Kind::Model, id, revision)?;
+        let mut hub = Repository::new(RepositoryKind::Model, id, revision)?;
         let config = hub.fetch("config.json")?;
         let config = config.ok_or_else(|| {
             mistake!("there is no such folder, and no model by this name on the Hub; check the spelling")
@@ -76,15 +78,15 @@ impl Checkpoint {
 
 /// One that cannot be opened is the disk's failure, and no mistake of the user's.
 pub fn read_file(path: &Path) -> Result<String> {
-    std::fs::File::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))?;
+    std::fs::File::open(path).map_err(|error| failure!("cannot read {}", path.display()).because(error))?;
     read_text(path, FILE_LIMIT)
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_file(path)?).map_err(|error| mistake!("{}: {error}", path.display()))
+    serde_json::from_str(&read_file(path)?).map_err(|error| mistake!("{}", path.display()).because(error))
 }
 
 #[test]
 fn a_file_that_cannot_be_opened_is_not_the_user_s_mistake() {
-    assert!(matches!(read_file(Path::new("absent")), Err(unloop_core::Error::Failure(_))));
+    assert!(!read_file(Path::new("absent")).unwrap_err().is_mistake());
 }

@@ -1,13 +1,17 @@
 //! Language models on burn, from the Hugging Face Hub or a folder; GGUF files on llama.cpp; and the way from a name to a model.
 
+#![warn(missing_docs)]
+
 mod architectures;
 mod chat;
 mod checkpoint;
-mod delivery;
 #[cfg(feature = "gguf")]
 mod gguf;
 mod hub;
+mod loader;
+mod logits_transfer;
 mod memory;
+mod options;
 mod origin;
 mod pages;
 #[cfg(test)]
@@ -27,43 +31,12 @@ use unloop_kernels::Cpu;
 use crate::architectures::Config;
 use crate::checkpoint::{Checkpoint, FILE_LIMIT};
 pub use crate::hub::fetch_dataset;
+pub use crate::loader::Loader;
+pub use crate::options::{Device, Options};
 #[doc(hidden)]
-pub use inventory;
+pub use {crate::loader::Registration, inventory};
 
-/// A kind of model from outside this crate. [`register_model!`] makes one.
-pub struct Loader {
-    pub scheme: &'static str,
-    pub load: fn(&str) -> Result<AnyModel>,
-}
-
-inventory::collect!(Loader);
-
-/// Makes the model name `SCHEME:REST` call a function from `REST` to a [`Model`].
-#[macro_export]
-macro_rules! register_model {
-    ($scheme:literal, $load:path) => {
-        $crate::inventory::submit! {
-            $crate::Loader { scheme: $scheme, load: |rest| $load(rest).map($crate::AnyModel::new) }
-        }
-    };
-}
-
-/// Where a model runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Device {
-    #[default]
-    Cpu,
-    Cuda,
-    Wgpu,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    pub precision: Precision,
-    pub device: Device,
-}
-
-enum Source {
+enum ModelSource {
     Ready(AnyModel),
     Checkpoint(Arc<Checkpoint>),
     #[cfg(feature = "gguf")]
@@ -77,18 +50,19 @@ fn not_built(feature: &str) -> unloop_core::Error {
     )
 }
 
-fn find(name: &str) -> Result<Source> {
-    let ((scheme, rest), path) = (name.split_once(':').unwrap_or((name, "")), Path::new(name));
-    match inventory::iter::<Loader>().find(|loader| loader.scheme == scheme) {
-        Some(loader) => (loader.load)(rest).map(Source::Ready),
+fn find(name: &str, options: Options) -> Result<ModelSource> {
+    let (scheme, rest) = name.split_once(':').unwrap_or((name, ""));
+    let path = Path::new(name);
+    match Loader::of_scheme(scheme)? {
+        Some(loader) => (loader.load)(rest, options).map(ModelSource::Ready),
         None if !path.is_file() => {
-            Checkpoint::open(name).map(|checkpoint| Source::Checkpoint(Arc::new(checkpoint)))
+            Checkpoint::open(name).map(|checkpoint| ModelSource::Checkpoint(Arc::new(checkpoint)))
         }
         None if !name.to_lowercase().ends_with(".gguf") => {
-            load_table(path).map(AnyModel::new).map(Source::Ready)
+            load_table(path).map(AnyModel::new).map(ModelSource::Ready)
         }
         #[cfg(feature = "gguf")]
-        None => Ok(Source::Gguf),
+        None => Ok(ModelSource::Gguf),
         #[cfg(not(feature = "gguf"))]
         None => Err(not_built("gguf")),
     }
@@ -97,11 +71,11 @@ fn find(name: &str) -> Result<Source> {
 /// Loads a model by its Hub name (`OWNER/NAME` or `OWNER/NAME@REVISION`), its folder, its GGUF file
 /// or its JSON table.
 pub fn load(name: &str, options: Options) -> Result<AnyModel> {
-    let loaded = find(name).and_then(|source| match source {
-        Source::Ready(model) => Ok(model),
-        Source::Checkpoint(checkpoint) => load_checkpoint(&checkpoint, options),
+    let loaded = find(name, options).and_then(|source| match source {
+        ModelSource::Ready(model) => Ok(model),
+        ModelSource::Checkpoint(checkpoint) => load_checkpoint(&checkpoint, options),
         #[cfg(feature = "gguf")]
-        Source::Gguf => gguf::load(Path::new(name), options).map(AnyModel::new),
+        ModelSource::Gguf => gguf::load(Path::new(name), options).map(AnyModel::new),
     });
     loaded.map_err(|error| error.within(format!("model {name}")))
 }
@@ -111,13 +85,13 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     let missing = |error| unloop_core::failure!("{error}");
     match options.device {
-        Device::Cpu => architectures::load(checkpoint, cpu(half)?),
+        Device::Cpu => transformer::load(checkpoint, cpu(half)?),
         #[cfg(feature = "cuda")]
-        Device::Cuda => architectures::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
+        Device::Cuda => transformer::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
         #[cfg(not(feature = "cuda"))]
         Device::Cuda => Err(not_built("cuda")),
         #[cfg(feature = "wgpu")]
-        Device::Wgpu => architectures::load(checkpoint, unloop_kernels::gpu::wgpu(half).map_err(missing)?),
+        Device::Wgpu => transformer::load(checkpoint, unloop_kernels::gpu::wgpu(half).map_err(missing)?),
         #[cfg(not(feature = "wgpu"))]
         Device::Wgpu => Err(not_built("wgpu")),
     }
@@ -125,18 +99,19 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
 
 /// A model's vocabulary and the length of its context, without its weights.
 pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
-    let outline = find(name).and_then(|source| match source {
-        Source::Ready(model) => Ok((model.vocabulary().clone(), model.capacity().context)),
-        Source::Checkpoint(checkpoint) => {
+    let outline = find(name, Options::default()).and_then(|source| match source {
+        ModelSource::Ready(model) => Ok((model.vocabulary().clone(), model.capacity().context)),
+        ModelSource::Checkpoint(checkpoint) => {
             let shape = Config::read(&checkpoint)?.shape();
             Ok((Arc::new(tokenizer::vocabulary(&checkpoint, shape.vocabulary)?), shape.context))
         }
         #[cfg(feature = "gguf")]
-        Source::Gguf => gguf::outline(Path::new(name)),
+        ModelSource::Gguf => gguf::outline(Path::new(name)),
     });
     outline.map_err(|error| error.within(format!("model {name}")))
 }
 
+/// Reads a toy model from a JSON table of next-token probabilities.
 pub fn load_table(path: &Path) -> Result<TableModel> {
     if path
         .extension()

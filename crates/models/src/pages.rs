@@ -7,14 +7,14 @@ use unloop_kernels::{PAGE_TOKENS, PageId, Sequence};
 
 type FreeList = Arc<Mutex<Vec<PageId>>>;
 
-struct Page {
+struct KvPage {
     id: PageId,
     /// How many tokens anyone has written here. They never change, so snapshots can share them.
     filled: AtomicUsize,
     free: FreeList,
 }
 
-impl Drop for Page {
+impl Drop for KvPage {
     fn drop(&mut self) {
         self.free.lock().expect("nothing panics with the list held").push(self.id);
     }
@@ -23,7 +23,7 @@ impl Drop for Page {
 /// The KV cache after some tokens. Cloning one, or taking a prefix, copies nothing.
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    pages: Arc<[Arc<Page>]>,
+    pages: Arc<[Arc<KvPage>]>,
     len: usize,
 }
 
@@ -58,11 +58,13 @@ impl Pages {
         self.count - self.free.lock().expect("nothing panics with the list held").len()
     }
 
-    fn allocate(&mut self) -> Arc<Page> {
+    fn allocate(&mut self) -> Arc<KvPage> {
         let reused = self.free.lock().expect("nothing panics with the list held").pop();
         let id = reused.unwrap_or(self.count as PageId);
-        self.count += usize::from(reused.is_none());
-        Arc::new(Page { id, filled: AtomicUsize::new(0), free: self.free.clone() })
+        if reused.is_none() {
+            self.count += 1;
+        }
+        Arc::new(KvPage { id, filled: AtomicUsize::new(0), free: self.free.clone() })
     }
 
     pub fn grow(&mut self, from: &Snapshot, new: usize) -> Growth {

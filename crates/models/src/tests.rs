@@ -30,13 +30,14 @@ fn expected(name: &str) -> Expected {
     checkpoint::read_json(&folder(name).join("expected.json")).unwrap()
 }
 
-fn open(folder: &Path, kernels: impl delivery::Delivery) -> Result<AnyModel> {
-    architectures::load(&Arc::new(Checkpoint::Folder(folder.to_owned())), kernels)
+fn open(folder: &Path, kernels: impl logits_transfer::LogitsTransfer) -> Result<AnyModel> {
+    transformer::load(&Arc::new(Checkpoint::Folder(folder.to_owned())), kernels)
 }
 
 #[track_caller]
 fn assert_logits(mut model: AnyModel, name: &str, tolerance: f32) {
-    let (expected, mut rows) = (expected(name), Vec::new());
+    let expected = expected(name);
+    let mut rows = Vec::new();
     read_logits(&mut model, &expected.tokens, 1, |_, row| rows.push(row)).unwrap();
     for (len, theirs) in expected.logits {
         let worst = rows[len - 1]
@@ -85,7 +86,8 @@ fn detours_change_no_bit_and_memory_comes_back() {
 #[test]
 fn text_and_chats_are_tokenised_as_in_transformers() {
     for name in ["gpt2", "mistral", "gemma3"] {
-        let ((vocabulary, _), expected) = (outline(folder(name).to_str().unwrap()).unwrap(), expected(name));
+        let (vocabulary, _) = outline(folder(name).to_str().unwrap()).unwrap();
+        let expected = expected(name);
         for (text, tokens) in expected.texts {
             assert_eq!(Prompt::from_text(&vocabulary, &text).unwrap().tokens, tokens, "{name}: {text}");
             assert!(vocabulary.decode(&tokens).ends_with(text.as_bytes()), "{name}: {text}");
@@ -143,8 +145,8 @@ fn a_config_that_we_would_compute_wrongly_is_refused() {
 #[test]
 fn missing_or_truncated_weights_are_named() {
     let copy = edited("llama", &json!({}));
-    let (weights, error) =
-        (copy.path().join("model.safetensors"), || open(copy.path(), Cpu::new(false)).err().unwrap());
+    let weights = copy.path().join("model.safetensors");
+    let error = || open(copy.path(), Cpu::new(false)).err().unwrap();
     let bytes = std::fs::read(&weights).unwrap();
     for len in [bytes.len() - 1, 100, 0] {
         std::fs::write(&weights, &bytes[..len]).unwrap();

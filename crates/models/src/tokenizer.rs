@@ -1,11 +1,11 @@
+//! A checkpoint's `tokenizer.json` and chat template, as a vocabulary.
+
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
 use tokenizers::{EncodeOptions, Override, pipeline};
-use unloop_core::{
-    Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, no_chat_template, require,
-};
+use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, require};
 
 use crate::chat::ChatTemplate;
 use crate::checkpoint::{Checkpoint, read_json};
@@ -13,7 +13,8 @@ use crate::checkpoint::{Checkpoint, read_json};
 /// The checkpoint's tokens, padded to the `size` of its output layer.
 pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabulary> {
     let path = checkpoint.file("tokenizer.json")?;
-    let tokenizer = tokenizers::from_file(&path).map_err(|error| mistake!("{}: {error}", path.display()))?;
+    let tokenizer =
+        tokenizers::from_file(&path).map_err(|error| mistake!("{}", path.display()).because(error))?;
 
     // As in transformers, the generation settings overrule the model's.
     let mut configs = vec![read_json::<Value>(&checkpoint.file("config.json")?)?];
@@ -24,7 +25,8 @@ pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabular
             .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
         values.iter().filter_map(|id| Token::try_from(id.as_u64()?).ok()).collect()
     };
-    let (end_tokens, start_token) = (ids("eos_token_id"), ids("bos_token_id").first().copied());
+    let end_tokens = ids("eos_token_id");
+    let start_token = ids("bos_token_id").first().copied();
 
     let pieces = pieces(&tokenizer, size);
     Vocabulary::new(
@@ -81,13 +83,14 @@ impl HubTokenizer {
     fn tokens(&self, text: &str, add_special_tokens: bool) -> Result<Vec<Token>> {
         // Some tokenizer files ask for truncation or padding, which would change a prompt unseen.
         let mut options = EncodeOptions::default();
-        (options.add_special_tokens, options.truncation, options.padding) =
-            (add_special_tokens, Override::Off, Override::Off);
+        options.add_special_tokens = add_special_tokens;
+        options.truncation = Override::Off;
+        options.padding = Override::Off;
         let encoded = self
             .tokenizer
             .encode(text, &options)
             .wait()
-            .map_err(|error| failure!("cannot tokenise: {error}"))?;
+            .map_err(|error| failure!("cannot tokenise").because(error))?;
         let tokens = encoded[0].ids().to_vec();
         require!(
             tokens.iter().all(|&token| (token as usize) < self.size),
@@ -107,7 +110,7 @@ impl Tokenizer for HubTokenizer {
     }
 
     fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
-        self.template()?.ok_or_else(no_chat_template)?.render(messages, arguments)
+        self.template()?.ok_or(Error::NoChatTemplate)?.render(messages, arguments)
     }
 
     fn chat_format(&self) -> Result<Option<String>> {

@@ -1,54 +1,117 @@
+//! Loads a checkpoint, and runs its forward passes over a paged KV cache.
+
 use std::sync::Arc;
 
 use burn::tensor::{Int, Tensor};
 use unloop_core::{
-    Capacity, Extend, Extended, Logits, Model, Provenance, Result, Token, Vocabulary, failure,
+    AnyModel, Capacity, Extend, Extended, HiddenState, Model, Provenance, Request, Response, Result, Row,
+    Token, Vocabulary, failure, require,
 };
 use unloop_kernels::{Kernels, PAGE_TOKENS, Pass};
 
-use crate::architectures::{Architecture, Shape};
-use crate::delivery::Delivery;
+use crate::architectures::{Architecture, Config, Shape};
+use crate::checkpoint::Checkpoint;
+use crate::logits_transfer::{LogitsTransfer, to_host};
 use crate::origin::Origin;
 use crate::pages::{Growth, Pages, Snapshot};
+use crate::weights::{Weights, weight_files};
+use crate::{memory, tokenizer};
 
 /// Any architecture on any kernels, as a model whose snapshots are pages of one pool.
-pub struct Transformer<K: Kernels> {
-    pub kernels: K,
-    pub architecture: Box<dyn Architecture<K>>,
-    pub shape: Shape,
-    pub pool: K::Pool,
-    pub pages: Pages,
-    pub vocabulary: Arc<Vocabulary>,
-    pub revision: Option<String>,
-    pub origin: Origin,
-    pub spare_bytes: usize,
+struct Transformer<K: Kernels> {
+    kernels: K,
+    architecture: Box<dyn Architecture<K>>,
+    shape: Shape,
+    pool: K::Pool,
+    pages: Pages,
+    vocabulary: Arc<Vocabulary>,
+    revision: Option<String>,
+    origin: Origin,
+    spare_bytes: usize,
 }
 
-impl<K: Delivery> Transformer<K> {
-    /// Runs a pass, and returns the logits for the `wanted` rows of it.
-    fn forward(&mut self, grown: &[Growth], tokens: &[Token], wanted: &[u32]) -> Result<Vec<Logits>> {
+pub fn load<K: LogitsTransfer>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
+    let config = Config::read(checkpoint)?;
+    require!(
+        checkpoint.rare("adapter_config.json")?.is_none(),
+        "it has an adapter, which cannot be applied here; merge it in with PEFT's merge_and_unload, or move adapter_config.json away to run the base model"
+    );
+    let shape = config.shape();
+    let files = weight_files(checkpoint)?;
+    let mut all_files = files.clone();
+    for name in ["config.json", "generation_config.json", "tokenizer.json"] {
+        all_files.extend(checkpoint.optional(name)?);
+    }
+    let origin = Origin::new(all_files);
+    if !K::IS_ASYNCHRONOUS {
+        memory::check_fits(&files)?;
+    }
+    let build = || -> Result<(Box<dyn Architecture<K>>, K::Pool)> {
+        let weights = Weights::open(&kernels, &files)?;
+        let architecture = config.load(&weights)?;
+        Ok((architecture, kernels.pool(shape.layers, shape.heads, weights.element())))
+    };
+    let (built, vocabulary) =
+        rayon::join(|| kernels.run(build), || tokenizer::vocabulary(checkpoint, shape.vocabulary));
+    let (architecture, pool) = built?;
+    Ok(AnyModel::new(Transformer {
+        architecture,
+        vocabulary: Arc::new(vocabulary?),
+        pool,
+        pages: Pages::default(),
+        revision: checkpoint.revision().map(str::to_owned),
+        kernels,
+        shape,
+        origin,
+        spare_bytes: memory::spare(&[]),
+    }))
+}
+
+impl<K: LogitsTransfer> Transformer<K> {
+    /// Returns the logits of the tokens at `wanted.logits`, and the hidden states of those at `wanted.states`.
+    fn run_pass(
+        &mut self,
+        grown: &[Growth],
+        tokens: &[Token],
+        wanted: &Wanted,
+    ) -> Result<(Vec<Row>, Vec<HiddenState>)> {
         let Self { kernels, architecture, pool, .. } = self;
         let pass = Pass::new(grown.iter().map(|growth| growth.sequence.clone()).collect());
         kernels.run(|| {
             let prepared = kernels.prepare(pool, &pass);
             prepared.map_err(|error| failure!("no memory for the KV cache ({error}); lower --kv-memory"))?;
-            grown
-                .iter()
-                .filter_map(|growth| growth.copy)
-                .for_each(|(from, to)| kernels.copy_page(pool, from, to));
-            let mut hidden = architecture.hidden(kernels, pool, &pass, tokens);
-            if wanted.is_empty() {
-                return Ok(Vec::new());
+            for (from, to) in grown.iter().filter_map(|growth| growth.copy) {
+                kernels.copy_page(pool, from, to);
             }
-            if wanted.len() < tokens.len() {
-                hidden = hidden.select(0, Tensor::<_, 1, Int>::from_data(wanted, &Default::default()));
+            let output = architecture.hidden(kernels, pool, &pass, tokens);
+            let states_at = |indices: &[u32]| {
+                let mut rows = output.clone();
+                if indices.len() < tokens.len() {
+                    rows = rows.select(0, Tensor::<_, 1, Int>::from_data(indices, &Default::default()));
+                }
+                architecture.final_norm(kernels, rows)
+            };
+
+            let (mut rows, mut states) = (Vec::new(), Vec::new());
+            if !wanted.logits.is_empty() {
+                rows = kernels.transfer(architecture.logits(kernels, states_at(&wanted.logits)));
             }
-            Ok(kernels.deliver(architecture.logits(kernels, hidden)))
+            if !wanted.states.is_empty() {
+                states = to_host::<K, _>(states_at(&wanted.states), |state| state.into());
+            }
+            Ok((rows, states))
         })
     }
 }
 
-impl<K: Delivery> Model for Transformer<K> {
+/// Indices among the tokens of a pass.
+#[derive(Default)]
+struct Wanted {
+    logits: Vec<u32>,
+    states: Vec<u32>,
+}
+
+impl<K: LogitsTransfer> Model for Transformer<K> {
     type Snapshot = Snapshot;
 
     fn vocabulary(&self) -> &Arc<Vocabulary> {
@@ -76,26 +139,44 @@ impl<K: Delivery> Model for Transformer<K> {
     }
 
     fn extend(&mut self, batch: &[Extend<Snapshot>]) -> Result<Vec<Extended<Snapshot>>> {
-        let (mut tokens, mut wanted) = (Vec::new(), Vec::new());
-        for request in batch {
-            request.check(request.snapshot.len(), self.shape.context, &self.vocabulary)?;
-            tokens.extend(request.tokens);
-            wanted.extend((tokens.len() - request.logits..tokens.len()).map(|row| row as u32));
+        self.extend_by_forward(batch)
+    }
+
+    fn forward(&mut self, batch: &[Request<Snapshot>]) -> Result<Vec<Response<Snapshot>>> {
+        let mut tokens = Vec::new();
+        let mut wanted = Wanted::default();
+        for Request { extend, wants_hidden_states } in batch {
+            extend.check(extend.snapshot.len(), self.shape.context, &self.vocabulary)?;
+            let (start, end) = (tokens.len() as u32, (tokens.len() + extend.tokens.len()) as u32);
+            tokens.extend(extend.tokens);
+            wanted.logits.extend(end - extend.logits as u32..end);
+            if *wants_hidden_states {
+                wanted.states.extend(start..end);
+            }
         }
         if batch.is_empty() {
             return Ok(Vec::new());
         }
 
-        let grown: Vec<_> =
-            batch.iter().map(|request| self.pages.grow(&request.snapshot, request.tokens.len())).collect();
-        let mut logits = self.forward(&grown, &tokens, &wanted)?.into_iter();
-        let results = grown.into_iter().zip(batch);
-        Ok(results
-            .map(|(growth, request)| Extended {
+        let grow =
+            |Request { extend, .. }: &Request<_>| self.pages.grow(&extend.snapshot, extend.tokens.len());
+        let grown: Vec<_> = batch.iter().map(grow).collect();
+        let (rows, states) = self.run_pass(&grown, &tokens, &wanted)?;
+        let (mut rows, mut states) = (rows.into_iter(), states.into_iter());
+        let mut responses = Vec::new();
+        for (growth, Request { extend, wants_hidden_states }) in grown.into_iter().zip(batch) {
+            let state_count = if *wants_hidden_states { extend.tokens.len() } else { 0 };
+            responses.push(Response {
                 snapshot: growth.snapshot,
-                logits: logits.by_ref().take(request.logits).collect(),
-            })
-            .collect())
+                rows: rows.by_ref().take(extend.logits).collect(),
+                hidden_states: states.by_ref().take(state_count).collect(),
+            });
+        }
+        Ok(responses)
+    }
+
+    fn hidden_size(&self) -> Option<usize> {
+        Some(self.shape.width)
     }
 
     fn provenance(&self) -> Result<Provenance> {

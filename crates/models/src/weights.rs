@@ -1,3 +1,5 @@
+//! Reads tensors from safetensors files, and checks their shapes.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,7 @@ const INDEX: &str = "model.safetensors.index.json";
 /// The checkpoint's weight files: one, or the shards that its index names.
 pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
     #[derive(Deserialize)]
-    struct Index {
+    struct ShardIndex {
         weight_map: BTreeMap<String, String>,
     }
     if let Some(single) = checkpoint.local(SINGLE) {
@@ -29,12 +31,12 @@ pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
     }
     let index =
         checkpoint.optional(INDEX)?.ok_or_else(|| mistake!("it has no weights: {SINGLE} is missing"))?;
-    let shards: BTreeSet<String> = read_json::<Index>(&index)?.weight_map.into_values().collect();
+    let shards: BTreeSet<String> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();
     shards.iter().map(|shard| checkpoint.file(shard)).collect()
 }
 
 pub fn map(path: &Path) -> Result<MappedFile> {
-    MappedFile::open(path).map_err(|error| failure!("cannot read {}: {error}", path.display()))
+    MappedFile::open(path).map_err(|error| failure!("cannot read {}", path.display()).because(error))
 }
 
 fn element(dtype: Dtype) -> Option<Element> {
@@ -46,7 +48,7 @@ fn element(dtype: Dtype) -> Option<Element> {
     }
 }
 
-struct Location {
+struct TensorLocation {
     file: usize,
     bytes: Range<usize>,
     dtype: Dtype,
@@ -57,7 +59,7 @@ struct Location {
 pub struct Weights<'a, K> {
     kernels: &'a K,
     files: Vec<MappedFile>,
-    tensors: HashMap<String, Location>,
+    tensors: HashMap<String, TensorLocation>,
 }
 
 pub struct Linear<K: Kernels> {
@@ -86,7 +88,7 @@ impl<'a, K: Kernels> Weights<'a, K> {
                     .map(|offset| size_of::<u64>() + header + offset);
                 tensors.insert(
                     name.to_owned(),
-                    Location {
+                    TensorLocation {
                         file: files.len(),
                         bytes: start..end,
                         dtype: info.dtype,
@@ -130,7 +132,9 @@ impl<'a, K: Kernels> Weights<'a, K> {
             Ok(Stored { bytes, element, outputs, inputs, transposed })
         };
         let matrix = self.kernels.matrix(&parts.iter().map(stored).collect::<Result<Vec<_>>>()?);
-        self.files.iter().for_each(MappedFile::release);
+        for file in &self.files {
+            file.release();
+        }
         matrix.map_err(|error| {
             failure!("its weights do not fit ({error}); use a smaller model or a quantised GGUF file")
         })

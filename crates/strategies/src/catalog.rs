@@ -1,78 +1,147 @@
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+//! Every part that users can name, and the macros that add to them.
+
+use std::sync::{Arc, LazyLock};
+
 use serde_json::{Map, Value};
-use unloop_core::{Link, Result, Strategy, Vocabulary, mistake, suggest};
+use unloop_core::{
+    Cut, Link, Named, Registry, Repair, Result, Search, Strategy, Vocabulary, mistake, suggest,
+};
 
-use crate::Files;
-use crate::keys::{Description, describe};
+use crate::files::Files;
+use crate::keys::{Description, Key, Kind, describe};
+use crate::settings::{Items, Settings};
 
-/// Keys and their values, in the order given.
-pub type Items = Vec<(String, Value)>;
+static CATALOG: LazyLock<Registry<Entry>> =
+    LazyLock::new(|| Registry::new(inventory::iter::<Registration>().map(|registration| registration.0())));
 
-/// A strategy that is its own settings.
-///
-/// The struct's fields are its keys, and the first is the one that a bare value sets. Doc comments
-/// are the help, `Default` gives the defaults, and `#[schemars(range(..))]` the limits. Mark a field
-/// `#[serde(skip)]` if it is not a key.
-pub trait Settings: Strategy + Default + Serialize + DeserializeOwned + JsonSchema {
-    /// Rewrites the items given, to expand a preset.
-    fn expand(items: Items) -> Items {
-        items
-    }
+/// What the macros hand to `inventory`.
+pub struct Registration(pub fn() -> Entry);
 
-    /// Checks the keys together and reads any files. This runs before a model loads.
-    fn prepare(&mut self, _files: &mut Files) -> Result<()> {
-        Ok(())
-    }
+inventory::collect!(Registration);
 
-    /// Does whatever needs the model's vocabulary.
-    fn bind(&mut self, _vocabulary: &Vocabulary) -> Result<()> {
-        Ok(())
+/// The question that a part answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PartKind {
+    /// How is the next token shaped, and what text is bad?
+    Strategy,
+    /// Which branches are grown, and which is kept?
+    Search,
+    /// Back to where?
+    Cut,
+    /// What changes there?
+    Repair,
+}
+
+impl PartKind {
+    /// What comes before a part's own name, since a cut and a strategy may be called the same.
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Strategy | Self::Search => "",
+            Self::Cut => "cut=",
+            Self::Repair => "repair=",
+        }
     }
 }
 
-type Build = fn(&str, &Map<String, Value>, &mut Files, Option<&Vocabulary>) -> Result<Link>;
+/// A part, built from its settings.
+pub(crate) enum Built {
+    Link(Link),
+    Cut(Arc<dyn Cut>),
+    Repair(Arc<dyn Repair>),
+}
 
-/// A strategy that users can name. [`register!`](crate::register) makes one.
+type Build = dyn Fn(&Map<String, Value>, &mut Files, Option<&Vocabulary>) -> Result<Built> + Send + Sync;
+
+/// A part that users can name. The `register` macros make one, and [`Entry::add`] adds one at run time.
 pub struct Entry {
-    pub name: &'static str,
-    pub example: &'static str,
+    /// As users write it: `top_p`, `beam`, `cut=word` or `repair=ban`.
+    pub name: String,
+    /// What it is.
+    pub kind: PartKind,
+    /// A link of a chain that uses it.
+    pub example: String,
     /// Its source code, so that a run redoes its arms when the code changes.
-    pub(crate) sources: &'static [&'static str],
-    pub(crate) describe: fn() -> Description,
+    pub(crate) sources: Vec<&'static str>,
+    describe: fn() -> Description,
     pub(crate) expand: fn(Items) -> Items,
-    pub(crate) build: Build,
+    pub(crate) build: Box<Build>,
 }
 
-inventory::collect!(Entry);
+impl Named for Entry {
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
 
 impl Entry {
-    pub const fn of<S: Settings>(
-        name: &'static str,
-        example: &'static str,
-        sources: &'static [&'static str],
-    ) -> Self {
-        Self { name, example, sources, describe: describe::<S>, expand: S::expand, build: build::<S> }
-    }
-
-    /// Every strategy in this program, by name.
-    pub fn all() -> Vec<&'static Self> {
-        let mut entries: Vec<_> = inventory::iter::<Self>().collect();
-        entries.sort_by_key(|entry| entry.name);
-        entries
-    }
-
-    pub fn named(name: &str) -> Result<&'static Self> {
-        let all = Self::all();
-        match all.iter().filter(|entry| entry.name == name).collect::<Vec<_>>()[..] {
-            [entry] => Ok(entry),
-            [] => Err(mistake!(
-                "there is no strategy `{name}`; {}",
-                suggest(name, all.iter().map(|entry| entry.name))
-            )),
-            _ => Err(mistake!("two strategies are called `{name}`; rename yours")),
+    fn of<S: Settings>(kind: PartKind, name: &str, wrap: fn(&str, S) -> Built) -> Self {
+        let name = format!("{}{name}", kind.prefix());
+        let link_name = name.clone();
+        let build = move |values: &Map<String, Value>, files: &mut Files, vocabulary: Option<&Vocabulary>| {
+            let mut part: S =
+                serde_json::from_value(values.clone().into()).map_err(|error| mistake!("{error}"))?;
+            part.prepare(files)?;
+            if let Some(vocabulary) = vocabulary {
+                part.bind(vocabulary)?;
+            }
+            Ok(wrap(&link_name, part))
+        };
+        Self {
+            example: name.clone(),
+            name,
+            kind,
+            sources: Vec::new(),
+            describe: describe::<S>,
+            expand: S::expand,
+            build: Box::new(build),
         }
+    }
+
+    /// A strategy called `name`.
+    pub fn strategy<S: Settings + Strategy>(name: &str) -> Self {
+        Self::of(PartKind::Strategy, name, |name, part: S| Built::Link(Link::new(name, part)))
+    }
+
+    /// A search called `name`.
+    pub fn search<S: Settings + Search>(name: &str) -> Self {
+        Self::of(PartKind::Search, name, |name, part: S| Built::Link(Link::search(name, part)))
+    }
+
+    /// A cut, for `cut=NAME`.
+    pub fn cut<S: Settings + Cut>(name: &str) -> Self {
+        Self::of(PartKind::Cut, name, |_, part: S| Built::Cut(Arc::new(part)))
+    }
+
+    /// A repair, for `repair=NAME`.
+    pub fn repair<S: Settings + Repair>(name: &str) -> Self {
+        Self::of(PartKind::Repair, name, |_, part: S| Built::Repair(Arc::new(part)))
+    }
+
+    /// Gives it an example for its help, and the texts whose change makes a run redo its arms.
+    pub fn with(self, example: &str, sources: &[&'static str]) -> Self {
+        Self { example: example.to_owned(), sources: sources.to_vec(), ..self }
+    }
+
+    /// Makes it available by name from now on. It replaces an earlier one that was added this way.
+    pub fn add(self) -> Result<()> {
+        CATALOG.add(self)
+    }
+
+    /// Every part in this program, by kind and then by name.
+    pub fn all() -> Vec<Arc<Self>> {
+        let mut all = CATALOG.all();
+        all.sort_by_key(|entry| entry.kind);
+        all
+    }
+
+    /// The part whose [`name`](Self::name) this is.
+    pub fn named(name: &str) -> Result<Arc<Self>> {
+        let unknown = || {
+            let (all, what) = (Self::all(), name.split_once('=').map_or("strategy", |(what, _)| what));
+            let alike = all.iter().filter(|entry| entry.name.contains('=') == name.contains('='));
+            mistake!("there is no {what} `{name}`; {}", suggest(name, alike.map(|entry| entry.name.as_str())))
+        };
+        CATALOG.get(name)?.ok_or_else(unknown)
     }
 
     /// What it does. The first paragraph is a summary.
@@ -80,41 +149,73 @@ impl Entry {
         (self.describe)().help
     }
 
-    pub fn keys(&self) -> Vec<crate::Key> {
-        (self.describe)().keys
+    /// Its own keys. A detector also takes those of its cut and its repair.
+    pub fn keys(&self) -> Vec<Key> {
+        let mut keys = (self.describe)().keys;
+        for key in &mut keys {
+            if let Some(kind) = key.chooses() {
+                let of_kind = Self::all().into_iter().filter(|entry| entry.kind == kind);
+                key.kind =
+                    Kind::Choice(of_kind.map(|entry| entry.name[kind.prefix().len()..].to_owned()).collect());
+            }
+        }
+        keys
     }
 }
 
-fn build<S: Settings>(
-    name: &str,
-    values: &Map<String, Value>,
-    files: &mut Files,
-    vocabulary: Option<&Vocabulary>,
-) -> Result<Link> {
-    let mut strategy: S =
-        serde_json::from_value(values.clone().into()).map_err(|error| mistake!("{error}"))?;
-    strategy.prepare(files)?;
-    vocabulary.map_or(Ok(()), |vocabulary| strategy.bind(vocabulary))?;
-    Ok(Link::new(name, strategy))
+impl Key {
+    /// The kind of part that it names, if it is a detector's `cut` or `repair`.
+    pub(crate) fn chooses(&self) -> Option<PartKind> {
+        match self.format.as_deref()? {
+            "cut" => Some(PartKind::Cut),
+            "repair" => Some(PartKind::Repair),
+            _ => None,
+        }
+    }
 }
 
-/// Makes a [`Settings`] type available by name, and gives it the detour test.
-///
-/// Call it in the file `NAME.rs`, and list after `also` any other files that hold the strategy's code.
+/// What the four `register` macros share.
+#[doc(hidden)]
 #[macro_export]
-macro_rules! register {
-    ($name:ident: $type:ty, example $example:literal $(, also $($other:literal),+)?) => {
+macro_rules! register_part {
+    ($kind:ident, $check:ident, $name:ident: $type:ty, example $example:literal $(, also $($other:literal),+)?) => {
         $crate::inventory::submit! {
-            $crate::Entry::of::<$type>(
-                stringify!($name),
-                $example,
-                &[include_str!(concat!(stringify!($name), ".rs")) $($(, include_str!($other))+)?],
-            )
+            $crate::Registration(|| {
+                let sources = [include_str!(concat!(stringify!($name), ".rs")) $($(, include_str!($other))+)?];
+                $crate::Entry::$kind::<$type>(stringify!($name)).with($example, &sources)
+            })
         }
 
         #[test]
         fn detours_leave_no_trace() {
-            $crate::testing::check(&[$example]);
+            $crate::testing::$check(&[$example]);
         }
     };
+}
+
+/// Makes a strategy available by name, and gives it the detour test:
+/// `register!(my_idea: MyIdea, example "my_idea:2");`
+///
+/// Call it in the file `NAME.rs`, and list after `, also` any other files that hold the strategy's code.
+#[macro_export]
+macro_rules! register {
+    ($($declaration:tt)*) => { $crate::register_part!(strategy, check, $($declaration)*); };
+}
+
+/// As [`register!`], for a cut. Its example is a detector that uses it.
+#[macro_export]
+macro_rules! register_cut {
+    ($($declaration:tt)*) => { $crate::register_part!(cut, check, $($declaration)*); };
+}
+
+/// As [`register!`], for a repair. Its example is a detector that uses it.
+#[macro_export]
+macro_rules! register_repair {
+    ($($declaration:tt)*) => { $crate::register_part!(repair, check, $($declaration)*); };
+}
+
+/// As [`register!`], for a search. Its test also runs it with a banned phrase, which it must not keep.
+#[macro_export]
+macro_rules! register_search {
+    ($($declaration:tt)*) => { $crate::register_part!(search, check_search, $($declaration)*); };
 }

@@ -1,10 +1,12 @@
+//! The files and models that a part names.
+
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use unloop_core::{Result, read_text, require};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::spec::unquoted;
+use crate::syntax::unquoted;
 
 /// The phrases of a list with one on each line, in quotation marks or not. Lines that start with `# ` are comments.
 pub fn phrase_list(text: &str) -> Result<Vec<&str>> {
@@ -22,6 +24,7 @@ pub struct Files {
 }
 
 impl Files {
+    /// The most bytes that one may have.
     pub const LIMIT: u64 = 64 << 20;
 
     pub(crate) fn new(folder: &Path) -> Self {
@@ -33,5 +36,11 @@ impl Files {
         let text = read_text(&self.folder.join(path), Self::LIMIT)?;
         self.digests.push(xxh3_128(text.as_bytes()));
         Ok(text)
+    }
+
+    /// Where a second model is, for [`Needs`](unloop_core::Needs): beside the experiment file, or else as it is named.
+    pub fn locate_model(&self, name: &str) -> String {
+        let beside = self.folder.join(name);
+        if beside.exists() { beside.display().to_string() } else { name.to_owned() }
     }
 }

@@ -4,8 +4,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::Value;
 use unloop_core::{Result, require};
 
-use crate::Settings;
-use crate::spec::{split, unescape, unquoted};
+use crate::settings::Settings;
+use crate::syntax::{split, unescape, unquoted};
 
 pub(crate) struct Description {
     pub help: String,
@@ -14,13 +14,15 @@ pub(crate) struct Description {
 
 /// One setting of a strategy.
 pub struct Key {
+    /// As users write it.
     pub name: String,
+    /// What it means.
     pub help: String,
     /// `null` when it is unset by default.
     pub default: Value,
     pub(crate) kind: Kind,
-    /// Whether its values are patterns, in which brackets have a meaning.
-    is_regex: bool,
+    /// What its text stands for: a `regex`, in which brackets have a meaning, or a `cut` or a `repair`.
+    pub(crate) format: Option<String>,
 }
 
 impl Key {
@@ -44,7 +46,7 @@ impl Key {
             split(list.trim_matches(['[', ']']), ',').any(|item| unquoted(item.trim()).is_some());
         let has_brackets = is_bracketed || list.starts_with("[\"") || list.starts_with("['");
         require!(
-            !has_quotes && (self.is_regex || !has_brackets),
+            !has_quotes && (self.format.as_deref() == Some("regex") || !has_brackets),
             "`{0}` is {list}, whose marks may or may not be part of its items; write {0}=a,b or {0}=[\"a\", \"b\"]",
             self.name
         );
@@ -73,7 +75,7 @@ pub(crate) fn describe<S: Settings>() -> Description {
         help: help(schema),
         default: defaults[name].clone(),
         kind: Kind::of(schema),
-        is_regex: schema["format"] == "regex",
+        format: schema["format"].as_str().map(str::to_owned),
     };
     Description {
         help: help(&schema),

@@ -1,27 +1,43 @@
-//! The built-in strategies, and the way from `name:key=value` to one of them.
+//! The built-in strategies, cuts, repairs and searches, and the way from `name:key=value` to one of them.
+//!
+//! They use nothing of the engine but its public interface, so a crate of your own can do all that they do.
+
+#![warn(missing_docs)]
 
 mod builtin;
 mod catalog;
+mod cuts;
 mod files;
 mod keys;
+mod recipe;
+mod repairs;
+mod searches;
+mod settings;
 mod spec;
-#[doc(hidden)]
+mod syntax;
 pub mod testing;
 
-pub use catalog::{Entry, Items, Settings};
+#[doc(hidden)]
+pub use catalog::Registration;
+pub use catalog::{Entry, PartKind};
 pub use files::{Files, phrase_list};
 pub use keys::Key;
-pub use spec::{Recipe, Spec};
+pub use recipe::Recipe;
+pub use settings::{Items, Settings};
+pub use spec::Spec;
 
 #[doc(hidden)]
 pub use inventory;
 
-/// What a strategy's file needs.
+/// What the file of a strategy, cut, repair or search needs.
 pub mod prelude {
+    pub use std::ops::Range;
+
     pub use schemars::JsonSchema;
     pub use serde::{Deserialize, Serialize};
+    pub use unloop_core::{Branch, Cut, Measures, Needs, Repair, Search, Site, join_all};
     pub use unloop_core::{Candidates, Edit, Match, Path, Result, Rewinding, Role, Scope, Step, Strategy};
-    pub use unloop_core::{Token, Vocabulary, mistake, require};
+    pub use unloop_core::{Distribution, Token, Vocabulary, mistake, require};
 
-    pub use crate::{Files, Settings, register};
+    pub use crate::{Files, Settings, register, register_cut, register_repair, register_search};
 }

@@ -1,17 +1,38 @@
-use std::path::{Path, PathBuf};
+//! One link of a chain as users write it: a name, and a checked value for each key.
+
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use unloop_core::{Chain, Link, Result, Scope, Vocabulary, mistake, require, suggest};
-use xxhash_rust::xxh3::xxh3_128;
+use unloop_core::{Link, Result, Vocabulary, mistake, require, suggest};
 
-use crate::keys::Kind;
-use crate::{Entry, Files, Items, Key};
+use crate::catalog::{Built, Entry, PartKind};
+use crate::files::Files;
+use crate::keys::{Key, Kind};
+use crate::syntax::split;
 
-/// A strategy's name with a checked value for each of its keys.
+/// A strategy's or a search's name, with a checked value for each of its keys.
 #[derive(Clone)]
 pub struct Spec {
-    entry: &'static Entry,
+    entry: Arc<Entry>,
+    /// A detector's cut and repair.
+    parts: Vec<Part>,
+    /// Those of its own keys, and of its parts'.
     values: Map<String, Value>,
+}
+
+#[derive(Clone)]
+struct Part {
+    entry: Arc<Entry>,
+    /// Each key as the detector takes it, and as the part knows it.
+    keys: Vec<(String, String)>,
+}
+
+/// A value as it was given.
+enum Given<'a> {
+    Text(&'a str),
+    /// A key with no value, which sets a flag.
+    Nothing,
+    Json(Value),
 }
 
 impl Spec {
@@ -24,26 +45,22 @@ impl Spec {
                 .map_err(|error: toml::de::Error| mistake!("`{text}`: {}", error.message()))?;
             return Self::from_toml(&table);
         }
-        let mut parts = split(text, ':');
-        let entry = Entry::named(parts.next().unwrap_or("").trim())?;
+        let mut pieces = split(text, ':');
+        let entry = Entry::named(pieces.next().unwrap_or("").trim())?;
         let keys = entry.keys();
-        let item = |(index, part): (usize, &str)| {
-            let is_key = keys
-                .iter()
-                .any(|key| key.name == part && !matches!(key.kind, Kind::Text { .. } | Kind::List(_)));
-            let (key, text) = match (part.split_once('='), keys.first()) {
-                (Some((name, text)), _) => (find(&keys, name.trim())?, text),
-                (None, Some(main)) if index == 0 && !is_key => (main, part),
-                (None, _) => {
-                    let key = find(&keys, part.trim())?;
-                    require!(matches!(key.kind, Kind::Flag), "`{part}` needs a value: {}", key.kind);
-                    (key, "true")
+        let mut given = Vec::new();
+        for piece in pieces.filter(|piece| !piece.is_empty()) {
+            let is_key =
+                |key: &Key| key.name == piece && !matches!(key.kind, Kind::Text { .. } | Kind::List(_));
+            given.push(match (piece.split_once('='), keys.first()) {
+                (Some((name, text)), _) => (name.trim(), Given::Text(text)),
+                (None, Some(main)) if given.is_empty() && !keys.iter().any(is_key) => {
+                    (&*main.name, Given::Text(piece))
                 }
-            };
-            Ok((key.name.clone(), key.read(text)?))
-        };
-        let items = parts.filter(|part| !part.is_empty()).enumerate().map(item).collect::<Result<_>>();
-        items.and_then(|items| Self::new(entry, &keys, items)).map_err(|error| error.within(entry.name))
+                (None, _) => (piece.trim(), Given::Nothing),
+            });
+        }
+        Self::new(entry.clone(), given).map_err(|error| error.within(&entry.name))
     }
 
     /// From a string as for [`Self::parse`], or a table whose `use` names the strategy.
@@ -57,31 +74,40 @@ impl Spec {
                 ));
             }
         };
-        let entry = Entry::named(name)?;
-        let item = |(key, value): (&String, &toml::Value)| match serde_json::to_value(value) {
-            Ok(json) if !json.is_null() => (key.clone(), json),
+        let json = |value: &toml::Value| match serde_json::to_value(value) {
+            Ok(json) if !json.is_null() => json,
             // JSON has no NaN or infinity. As text, they are refused by name.
-            _ => (key.clone(), value.to_string().into()),
+            _ => value.to_string().into(),
         };
-        let items = table.iter().filter(|(key, _)| *key != "use").map(item).collect();
-        Self::new(entry, &entry.keys(), items).map_err(|error| error.within(name))
+        let given = table
+            .iter()
+            .filter(|(key, _)| *key != "use")
+            .map(|(key, value)| (&**key, Given::Json(json(value))));
+        Self::new(Entry::named(name)?, given.collect()).map_err(|error| error.within(name))
     }
 
-    fn new(entry: &'static Entry, keys: &[Key], mut items: Items) -> Result<Self> {
-        for (name, value) in &mut items {
-            let kind = &find(keys, name)?.kind;
-            require!(kind.accepts(value), "`{name}` takes {kind}, not {value}");
-            // `1` and `1.0` are one setting, so they must have one fingerprint.
-            if let Kind::Number { whole: false, .. } = kind {
-                *value = value.as_f64().into();
+    fn new(entry: Arc<Entry>, given: Vec<(&str, Given)>) -> Result<Self> {
+        require!(
+            matches!(entry.kind, PartKind::Strategy | PartKind::Search),
+            "`{0}` is a setting of a detector, as in `loops:{0}`",
+            entry.name
+        );
+        let mut keys = entry.keys();
+        let parts = choose_parts(&mut keys, &given)?;
+        let mut items = Vec::new();
+        for (name, value) in &given {
+            match keys.iter().find(|key| key.name == *name) {
+                Some(key) => items.push((key.name.clone(), value.checked(key)?)),
+                None => check_unknown(name, &keys, &given)?,
             }
         }
-        let defaults = keys.iter().map(|key| (key.name.clone(), key.default.clone()));
-        Ok(Self { entry, values: defaults.chain((entry.expand)(items)).collect() })
+        let defaults = keys.into_iter().map(|key| (key.name, key.default));
+        Ok(Self { values: defaults.chain((entry.expand)(items)).collect(), parts, entry })
     }
 
-    pub fn name(&self) -> &'static str {
-        self.entry.name
+    /// The strategy's or the search's.
+    pub fn name(&self) -> &str {
+        &self.entry.name
     }
 
     /// Every key with its value, defaults included, in the table form.
@@ -90,103 +116,96 @@ impl Spec {
         [("use".to_owned(), self.name().into())].into_iter().chain(set).collect()
     }
 
-    fn build(&self, files: &mut Files, vocabulary: Option<&Vocabulary>) -> Result<Link> {
-        (self.entry.build)(self.name(), &self.values, files, vocabulary)
-            .map_err(|error| error.within(self.name()))
+    /// Its code, and that of its parts.
+    pub(crate) fn sources(&self) -> Vec<&'static str> {
+        let entries = self.parts.iter().map(|part| &part.entry).chain([&self.entry]);
+        entries.flat_map(|entry| entry.sources.clone()).collect()
     }
-}
 
-fn find<'a>(keys: &'a [Key], name: &str) -> Result<&'a Key> {
-    let unknown =
-        || mistake!("there is no key `{name}`; {}", suggest(name, keys.iter().map(|key| key.name.as_str())));
-    keys.iter().find(|key| key.name == name).ok_or_else(unknown)
-}
-
-/// Splits at each `separator` that is not escaped, and leaves the escapes in.
-pub(crate) fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
-    let mut escaped = false;
-    text.split(move |character| {
-        let splits = character == separator && !escaped;
-        escaped = character == '\\' && !escaped;
-        splits
-    })
-}
-
-/// What a pair of quotation marks holds, if they are round all of `text` and no other is inside.
-pub(crate) fn unquoted(text: &str) -> Option<&str> {
-    let inside = |(open, close)| {
-        text.strip_prefix(open)?.strip_suffix(close).filter(|inside: &&str| !inside.contains(close))
-    };
-    [('"', '"'), ('\'', '\''), ('“', '”')].into_iter().find_map(inside)
-}
-
-/// Any other backslash stays, for the sake of regexes.
-pub(crate) fn unescape(text: &str) -> String {
-    let plain = |part: &str| part.replace("\\n", "\n").replace("\\:", ":").replace("\\,", ",");
-    text.split("\\\\").map(plain).collect::<Vec<_>>().join("\\")
-}
-
-/// A chain, checked as far as it can be without a model.
-#[derive(Clone)]
-pub struct Recipe {
-    specs: Vec<Spec>,
-    folder: PathBuf,
-    files: Vec<u128>,
-}
-
-impl Recipe {
-    /// Files that the strategies name are looked for from `folder`. `fields` are the names that a
-    /// `scope` may use.
-    pub fn new(specs: Vec<Spec>, folder: &Path, fields: &[&str]) -> Result<Self> {
-        for spec in &specs {
-            if let Some(Scope::Field(field)) =
-                spec.values.get("scope").and_then(Value::as_str).map(|s| s.to_owned().into())
-            {
-                let remedy = suggest(&field, ["all", "output"].into_iter().chain(fields.iter().copied()));
-                require!(
-                    fields.contains(&&*field),
-                    "{}: `scope` is `{field}`, which no template has; {remedy}",
-                    spec.name()
-                );
+    pub(crate) fn build(&self, files: &mut Files, vocabulary: Option<&Vocabulary>) -> Result<Link> {
+        let mut values = self.values.clone();
+        let (mut cut, mut repair) = (None, None);
+        for Part { entry, keys } in &self.parts {
+            let own = keys
+                .iter()
+                .map(|(outer, inner)| (inner.clone(), values.shift_remove(outer).unwrap_or_default()));
+            let built =
+                (entry.build)(&(entry.expand)(own.collect()).into_iter().collect(), files, vocabulary);
+            match built.map_err(|error| error.within(&entry.name).within(self.name()))? {
+                Built::Cut(built) => cut = Some(built),
+                Built::Repair(built) => repair = Some(built),
+                Built::Link(_) => unreachable!("a detector's parts are a cut and a repair"),
             }
         }
-        let mut recipe = Self { specs, folder: folder.to_owned(), files: Vec::new() };
-        recipe.files = recipe.assemble(None)?.1;
-        Ok(recipe)
+        let built =
+            (self.entry.build)(&values, files, vocabulary).map_err(|error| error.within(self.name()))?;
+        let Built::Link(link) = built else { unreachable!("a spec names a strategy or a search") };
+        Ok(match cut.zip(repair) {
+            Some((cut, repair)) => link.answered_by(cut, repair),
+            None => link,
+        })
     }
+}
 
-    /// From the command line's form, with files looked for from the working folder.
-    pub fn parse(specs: &[impl AsRef<str>]) -> Result<Self> {
-        Self::new(
-            specs.iter().map(|spec| Spec::parse(spec.as_ref())).collect::<Result<_>>()?,
-            Path::new(""),
-            &[],
-        )
+impl Given<'_> {
+    fn checked(&self, key: &Key) -> Result<Value> {
+        let (name, kind) = (&key.name, &key.kind);
+        let value = match self {
+            Self::Text(text) => key.read(text)?,
+            Self::Json(value) => value.clone(),
+            Self::Nothing => {
+                require!(matches!(kind, Kind::Flag), "`{name}` needs a value: {kind}");
+                true.into()
+            }
+        };
+        require!(kind.accepts(&value), "`{name}` takes {kind}, not {value}");
+        // `1` and `1.0` are one setting, so they must have one fingerprint.
+        Ok(if let Kind::Number { whole: false, .. } = kind { value.as_f64().into() } else { value })
     }
+}
 
-    pub fn specs(&self) -> &[Spec] {
-        &self.specs
+/// Finds a detector's cut and repair, and adds their keys to its own. One whose name is taken gets `cut_` or
+/// `repair_` before it.
+fn choose_parts(keys: &mut Vec<Key>, given: &[(&str, Given)]) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    for index in 0..keys.len() {
+        let chooser = &keys[index];
+        let Some(kind) = chooser.chooses() else { continue };
+        let chosen = match given.iter().rfind(|(name, _)| *name == chooser.name) {
+            Some((_, value)) => value.checked(chooser)?,
+            None => chooser.default.clone(),
+        };
+        let entry = Entry::named(&format!("{}{}", kind.prefix(), chosen.as_str().unwrap_or_default()))?;
+        let mut names = Vec::new();
+        for mut key in entry.keys() {
+            let inner = key.name.clone();
+            if keys.iter().any(|other| other.name == inner) {
+                key.name = format!("{}_{inner}", keys[index].name);
+            }
+            names.push((key.name.clone(), inner));
+            keys.push(key);
+        }
+        parts.push(Part { entry, keys: names });
     }
+    Ok(parts)
+}
 
-    pub fn build(&self, vocabulary: &Vocabulary) -> Result<Chain> {
-        let (chain, files) = self.assemble(Some(vocabulary))?;
-        require!(files == self.files, "a file that a strategy reads has changed since the start; run again");
-        Ok(chain)
+/// Refuses a key that nothing in the spec takes. A sweep over repairs has to be able to set the keys of each,
+/// so where a spec names its cut or its repair, the keys of the others are passed over.
+fn check_unknown(name: &str, keys: &[Key], given: &[(&str, Given)]) -> Result<()> {
+    for (chooser, kind) in keys.iter().filter_map(|key| Some((&key.name, key.chooses()?))) {
+        let has_key =
+            |entry: &Arc<Entry>| entry.kind == kind && entry.keys().iter().any(|key| key.name == name);
+        if let Some(owner) = Entry::all().into_iter().find(has_key) {
+            require!(
+                given.iter().any(|(name, _)| name == chooser),
+                "`{name}` is a key of `{}`; add that",
+                owner.name
+            );
+            return Ok(());
+        }
     }
-
-    fn assemble(&self, vocabulary: Option<&Vocabulary>) -> Result<(Chain, Vec<u128>)> {
-        let mut files = Files::new(&self.folder);
-        let links =
-            self.specs.iter().map(|spec| spec.build(&mut files, vocabulary)).collect::<Result<_>>()?;
-        Ok((Chain::new(links)?, files.digests))
-    }
-
-    /// Changes whenever the settings, the files read or the strategies' own code change.
-    pub fn fingerprint(&self) -> u128 {
-        let parts: Vec<_> =
-            self.specs.iter().map(|spec| (spec.resolved().to_string(), spec.entry.sources)).collect();
-        xxh3_128(&serde_json::to_vec(&(parts, &self.files)).expect("strings and numbers are JSON"))
-    }
+    Err(mistake!("there is no key `{name}`; {}", suggest(name, keys.iter().map(|key| key.name.as_str()))))
 }
 
 #[cfg(test)]
@@ -225,60 +244,9 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_name_the_key_and_the_remedy() {
-        let cases: &[(&[&str], &str)] = &[
-            (&["seqrap"], "did you mean `seqrep`?"),
-            (&["seqrep:min_lenght=3"], "no key `min_lenght`; did you mean `min_length`?"),
-            (&["seqrep:min_length=three"], "`min_length` takes a whole number from 1"),
-            (&["seqrep:length_penalty=1"], "set `min_length`"),
-            (&["seqrep:3:cut=paragraph"], "add `flag_rewind_mode`"),
-            (&["min_p:1.5"], "`p` takes a number from 0 to 1, not 1.5"),
-            (&["temperature:NaN"], "`t` takes a number of 0 or more"),
-            (&["{use='temperature', t=nan}"], "`t` takes a number of 0 or more, not \"nan\""),
-            (&["temperature:1e300"], "`t` takes a number"),
-            (&["top_k:2.5"], "`k` takes a whole number"),
-            (&["top_k:k"], "`k` needs a value"),
-            (&["greedy:1"], "no key `1`"),
-            (&["{use='phrases', ban='cat'}"], "`ban` takes a list [...]"),
-            (&["phrases:regex=(a"], "`regex` (a: unclosed group"),
-            (&["phrases:ban=[red,blue]"], "write ban=a,b or ban=["),
-            (&[r#"phrases:ban="red",blue"#], "write ban=a,b or ban=["),
-            (&[r#"phrases:ban=["a: b"]"#], "write ban=a,b or ban=["),
-            (&["phrases:regex=a*"], "matches empty text"),
-            (&["phrases:file=absent.txt"], "cannot read absent.txt"),
-            (&["paragraph:cut=line"], "one of start, word, sentence, paragraph, cheapest"),
-            (&["paragraph:scope=outpt"], "did you mean `output`?"),
-            (&["{ban=['a']}"], "{use=\"name\""),
-            (&["greedy", "top_p:0.9"], "move it before `greedy`"),
-            (&["paragraph", "beam:2"], "`paragraph` rewinds, which cannot happen inside `beam`"),
-            (&["beam:2", "greedy"], "keep one"),
-        ];
-        for (specs, message) in cases {
-            match Recipe::parse(specs) {
-                Err(unloop_core::Error::Input(error)) => {
-                    assert!(error.contains(message), "{specs:?}: {error}")
-                }
-                _ => panic!("{specs:?} was not refused as a mistake"),
-            }
-        }
-    }
-
-    #[test]
-    fn the_fingerprint_follows_settings_files_and_code() {
-        let folder = tempfile::tempdir().unwrap();
-        let fingerprint = |spec: Spec, phrases: &str| {
-            std::fs::write(folder.path().join("list"), phrases).unwrap();
-            Recipe::new(vec![spec], folder.path(), &[]).unwrap().fingerprint()
-        };
-        let spec = |text| Spec::parse(text).unwrap();
-        let base = fingerprint(spec("phrases:file=list"), "cat");
-        assert_eq!(base, fingerprint(spec("phrases:cut=start:file=list"), "cat"));
-        assert_ne!(base, fingerprint(spec("phrases:cut=word:file=list"), "cat"));
-        assert_ne!(base, fingerprint(spec("phrases:file=list"), "dog"));
-
-        let original = spec("phrases:file=list");
-        assert!(original.entry.sources[0].contains("register!(phrases"));
-        let entry = Box::leak(Box::new(Entry { sources: &["edited"], ..*original.entry }));
-        assert_ne!(base, fingerprint(Spec { entry, ..original }, "cat"));
+    fn a_repair_s_keys_stand_beside_the_detector_s_and_a_sweep_may_set_another_s() {
+        assert_eq!(value("loops:repair=soft", "strength"), json!(0.5));
+        assert_eq!(value("loops:strength=0.1:repair=soft", "strength"), json!(0.1));
+        assert_eq!(value("loops:strength=0.1:repair=stop", "strength"), json!(null));
     }
 }

@@ -1,3 +1,5 @@
+//! A detector, with a state.
+
 use unloop::strategies::prelude::*;
 
 /// Rewinds when the model has been nearly certain for a run of tokens, as it is inside a loop.

@@ -5,8 +5,11 @@
 //! ```
 
 mod collapse;
+mod doubt;
+mod forget;
 mod parrot;
 mod stutter;
+mod wander;
 
 fn main() -> std::process::ExitCode {
     unloop::main()

@@ -1,50 +1,48 @@
 //! With logits on a device: one message out for a whole batch, and one back.
 
-use rayon::prelude::*;
+use futures_channel::oneshot;
 
-use super::Scheduler;
-use super::slot::{Slot, contained};
-use crate::{Answer, Answers, Logits, Model, Question};
+use super::slot::Slot;
+use crate::model::{Answer, Answers};
+use crate::search::PendingQuestion;
 
 /// Questions that a device is working on.
-pub struct Exchange {
+pub(super) struct Exchange {
     answers: Answers,
-    /// For each waiting job, in order: the rows that it asked about.
-    rows: Vec<Vec<Logits>>,
+    replies: Vec<oneshot::Sender<Answer>>,
 }
 
-impl<S: Clone, T> Slot<S, T> {
-    /// The questions follow from the history as it stands, so no ban is ever a step late.
-    fn questions(&mut self) -> Option<(Vec<Logits>, Vec<Question>)> {
-        let mut rows = self.rows().filter(|_| self.shortlist.is_none())?;
-        rows.retain(|row| !row.is_here());
-        rows.first()?;
-        // A strategy that cannot bear a dry run gets whole rows.
-        let narrowing = contained(|| self.decoder.narrowing()).unwrap_or(None);
-        let questions = rows.iter().map(|row| row.question(narrowing.clone())).collect();
-        self.is_waiting = true;
-        Some((rows, questions))
-    }
-}
-
-impl<M: Model, T: Send> Scheduler<'_, M, T> {
-    pub(super) fn ask(&mut self) -> Option<Exchange> {
-        let (rows, questions): (_, Vec<_>) = self.running.par_iter_mut().filter_map(Slot::questions).unzip();
-        let questions: Vec<Question> = questions.into_iter().flatten().collect();
-        Some(Exchange { answers: questions.first()?.rows.ask(&questions), rows })
+impl Exchange {
+    /// Sends every job's questions, if there are any, without waiting.
+    pub fn send<T>(slots: &mut [Slot<T>]) -> Option<Self> {
+        let mut questions = Vec::new();
+        let mut replies = Vec::new();
+        for slot in slots {
+            for PendingQuestion { text, question, reply } in slot.questions.drain(..) {
+                slot.asked.push(text);
+                questions.push(question);
+                replies.push(reply);
+            }
+        }
+        Some(Self { answers: questions.first()?.rows.ask(&questions), replies })
     }
 
     /// Waits for the answers, and hands them out.
-    pub(super) fn collect(&mut self, Exchange { answers, rows }: Exchange) {
-        let mut answers = answers().map(Vec::into_iter);
-        for (slot, rows) in self.running.iter_mut().filter(|slot| slot.is_waiting).zip(rows) {
-            slot.is_waiting = false;
-            match &mut answers {
-                Ok(answers) => rows.iter().zip(answers).for_each(|(row, answer)| match answer {
-                    Answer::Whole(values) => row.arrive(values),
-                    Answer::Narrowed(shortlist) => slot.shortlist = Some(shortlist),
-                }),
-                Err(error) => slot.error = Some(error.clone()),
+    pub fn collect<T>(self, slots: &mut [Slot<T>]) {
+        let error = match (self.answers)() {
+            Ok(answers) => {
+                for (reply, answer) in self.replies.into_iter().zip(answers) {
+                    // A search may have dropped the branch that asked.
+                    let _ = reply.send(answer);
+                }
+                None
+            }
+            Err(error) => Some(error),
+        };
+        for slot in slots.iter_mut().filter(|slot| !slot.asked.is_empty()) {
+            slot.asked.clear();
+            if let Some(error) = &error {
+                slot.end(Err(error.clone()));
             }
         }
     }

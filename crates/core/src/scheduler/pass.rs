@@ -1,147 +1,214 @@
-//! Plans one pass of the model, runs it, and hands out the results.
+//! Plans one pass of one model, runs it, and hands out the results.
+
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::Scheduler;
-use crate::cache::Computed;
-use crate::{Extend, History, Model, Result, Token};
+use super::Batching;
+use super::slot::Slot;
+use crate::error::Result;
+use crate::model::{AnySnapshot, DynModel, Extend, Request, Response, Row, SecondModel};
+use crate::search::{Computed, PendingRead};
+use crate::text::Token;
 
 /// Prompt tokens in one pass. This bounds the activations' memory, and the wait of running texts.
 const PREFILL_TOKENS: usize = 512;
 
-/// Logits kept for short rewinds: at most this many rows for a job, and this many bytes in all.
-const SPARE_ROWS: usize = 16;
-const SPARE_BYTES: usize = 96 << 20;
+/// Logits kept for short rewinds: at most this many rows for a text, and this many bytes in all.
+const KEPT_ROWS: usize = 16;
+const KEPT_BYTES: usize = 96 << 20;
 
 /// A shorter match says too little about what comes next to be worth a row.
 const DRAFT_AFTER: usize = 2;
 
-struct Request<'a, S> {
-    history: &'a History,
-    snapshot: S,
+/// One sequence of a pass.
+struct Planned<'a> {
+    read: &'a PendingRead,
+    wants_hidden_states: bool,
+    snapshot: AnySnapshot,
+    /// How many tokens the snapshot holds.
+    start: usize,
     tokens: Vec<Token>,
-    /// How many of the history's tokens the new snapshot will hold.
-    len: usize,
-    /// The most tokens that the history can reach.
+    /// How many rows are wanted: none until a long prompt has been read to its end.
+    rows: usize,
+    /// The most tokens that the text can reach.
     longest: usize,
-    drafted: usize,
 }
 
-impl<S: Clone> Request<'_, S> {
-    fn reaches_end(&self) -> bool {
-        self.len == self.history.len()
-    }
-
-    fn extend(&self) -> Extend<'_, S> {
-        let logits = usize::from(self.reaches_end()) + self.drafted;
-        Extend { snapshot: self.snapshot.clone(), tokens: &self.tokens, logits }
-    }
-
-    /// Guesses that the longest repeat goes on as it did before, for at most `rows` tokens.
-    fn draft(&mut self, rows: usize) {
-        let (tokens, len) = (self.history.tokens(), self.history.len());
-        let longest = self.history.tail_matches(0..len).into_iter().rev().max_by_key(|found| found.len);
-        if let Some(found) = longest.filter(|found| found.len >= DRAFT_AFTER && self.reaches_end()) {
-            self.drafted = rows.min(found.len).min(self.longest.saturating_sub(len + 1));
-            self.tokens.extend(tokens[found.end + 1..].iter().cycle().take(self.drafted));
-        }
-    }
+/// Where a read stands among the slots, and which sequence of the pass serves it.
+struct Served {
+    slot: usize,
+    read: usize,
+    sequence: usize,
 }
 
-impl<M: Model, T: Send> Scheduler<'_, M, T> {
-    /// Serves the first `jobs` jobs.
-    pub(super) fn pass(&mut self, jobs: usize) {
-        let (requests, served) = Self::plan(self.model, &self.running[..jobs], self.batching);
-        if requests.is_empty() {
-            return;
-        }
-        self.passes += 1;
-        self.rows += requests.iter().map(|request| request.tokens.len() as u64).sum::<u64>();
-        let results = compute(self.model, requests);
+pub(super) struct Pass<'m> {
+    pub model: &'m mut dyn DynModel,
+    /// Which second model that is, unless it is the one that writes.
+    pub second: Option<&'m SecondModel>,
+    pub batching: Batching,
+}
 
-        let rewinders = self.running.iter().filter(|slot| slot.rewinds).count().max(1);
-        let spare_rows =
-            SPARE_ROWS.min(SPARE_BYTES / (rewinders * self.model.vocabulary().size() * size_of::<f32>()));
-        for (slot, served) in self.running.iter_mut().zip(served).filter(|(slot, _)| !slot.is_done()) {
-            let own = served.iter().map(|index| index.map(|index| results[index].as_ref()).transpose());
-            match own.collect::<Result<Vec<_>, _>>() {
-                Ok(own) => {
-                    let own: Vec<_> = slot.decoder.histories().into_iter().zip(own).collect();
-                    slot.cache.record(&own, if slot.rewinds { spare_rows } else { 0 });
-                }
-                Err(error) => slot.error = Some(error.clone()),
+impl Pass<'_> {
+    /// Serves the reads of `slots` that are for this model. Returns how many tokens it read.
+    pub fn run<T>(&mut self, slots: &mut [Slot<T>], texts_that_rewind: usize) -> usize {
+        let (mut sequences, served) = self.plan(slots);
+        if sequences.is_empty() {
+            return 0;
+        }
+        if self.batching.drafting && self.second.is_none() {
+            self.draft(&mut sequences);
+        }
+        let tokens = sequences.iter().map(|sequence| sequence.tokens.len()).sum();
+        let results = self.compute(&sequences);
+
+        let row_bytes = self.model.any_vocabulary().size() * size_of::<f32>();
+        let kept_rows = KEPT_ROWS.min(KEPT_BYTES / (texts_that_rewind.max(1) * row_bytes));
+        // From the end, so that removing a read leaves the others' places as they were.
+        for Served { slot, read, sequence } in served.into_iter().rev() {
+            let slot = &mut slots[slot];
+            match &results[sequence] {
+                _ if slot.outcome.is_some() => {}
+                Ok(computed) => deliver(slot, read, computed, kept_rows),
+                Err(error) => slot.end(Err(error.clone())),
             }
         }
+        tokens
     }
 
-    /// The requests for this pass, and for each history of each job, the request that serves it.
-    #[expect(clippy::type_complexity)]
-    fn plan<'a>(
-        model: &M,
-        running: &'a [super::Slot<M::Snapshot, T>],
-        batching: super::Batching,
-    ) -> (Vec<Request<'a, M::Snapshot>>, Vec<Vec<Option<usize>>>) {
-        let mut requests: Vec<Request<_>> = Vec::new();
+    fn serves<T>(&self, slot: &Slot<T>, read: &PendingRead) -> bool {
+        match (self.second, read.model.checked_sub(1)) {
+            (None, None) => true,
+            (Some(second), Some(index)) => slot.job.chain.second_models[index].is(second),
+            _ => false,
+        }
+    }
+
+    fn plan<'a, T>(&self, slots: &'a [Slot<T>]) -> (Vec<Planned<'a>>, Vec<Served>) {
+        let mut sequences = Vec::new();
+        let mut served = Vec::new();
         let mut by_text = HashMap::default();
         let mut prefill = PREFILL_TOKENS;
-        let mut served = Vec::new();
-        for slot in running {
-            let mut serve = |history: &'a History| {
-                if slot.is_done() || slot.cache.logits(history).is_some() {
-                    return None;
-                }
-                if let Some(&index) = by_text.get(&history.key()).filter(|_| batching.sharing) {
-                    return Some(index);
-                }
-                // Logits come from reading a token, so the last one is read again if it must be.
-                let known = slot
-                    .cache
-                    .snapshot(history)
-                    .map(|(snapshot, len)| (snapshot, len.min(history.len() - 1)));
-                let start = known.map_or(0, |(_, len)| len);
-                let mut len = history.len();
-                if len - start > 1 {
-                    len = len.min(start + prefill);
-                    prefill -= len - start;
-                }
-                if len == start {
-                    return None;
-                }
-                let snapshot =
-                    known.map_or_else(|| model.empty(), |(snapshot, len)| model.prefix(snapshot, len));
-                let tokens = history.tokens()[start..len].to_vec();
-                requests.push(Request { history, snapshot, tokens, len, longest: slot.longest, drafted: 0 });
-                by_text.insert(history.key(), requests.len() - 1);
-                Some(requests.len() - 1)
-            };
-            served.push(slot.decoder.histories().into_iter().map(&mut serve).collect());
-        }
-
-        let rows: usize = requests.iter().map(|request| request.tokens.len()).sum();
-        let mut spare = if batching.drafting { model.capacity().cheap_rows.saturating_sub(rows) } else { 0 };
-        for request in &mut requests {
-            if spare > 0 {
-                request.draft(spare);
-                spare -= request.drafted;
+        for (slot_index, slot) in slots.iter().enumerate() {
+            let wants_hidden_states = self.second.is_none() && slot.job.chain.needs().hidden_states;
+            // A job's own branches share whatever the setting, or each would read the prompt.
+            let owner = if self.batching.sharing { 0 } else { slot_index };
+            for (read_index, read) in
+                slot.reads.iter().enumerate().filter(|(_, read)| self.serves(slot, read))
+            {
+                let text = (owner, read.history.prefix(read.len), wants_hidden_states);
+                let sequence = match by_text.entry(text) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => {
+                        let planned =
+                            self.sequence(read, wants_hidden_states, slot.footprint.longest, &mut prefill);
+                        let Some(planned) = planned else { continue };
+                        sequences.push(planned);
+                        *new.insert(sequences.len() - 1)
+                    }
+                };
+                served.push(Served { slot: slot_index, read: read_index, sequence });
             }
         }
-        (requests, served)
+        (sequences, served)
+    }
+
+    /// As much of a read as `prefill` has room for.
+    fn sequence<'a>(
+        &self,
+        read: &'a PendingRead,
+        wants_hidden_states: bool,
+        longest: usize,
+        prefill: &mut usize,
+    ) -> Option<Planned<'a>> {
+        // Logits come from reading a token, so the last one is read again if it must be.
+        let known = read.cache.snapshot(&read.history, read.len - 1);
+        let start = known.map_or(0, |(_, len)| len);
+        let mut tokens = read.history.tokens()[start..read.len.min(start + PREFILL_TOKENS)].to_vec();
+        let is_prefill = tokens.len() > 1 || !read.ahead.is_empty();
+        tokens.extend(read.ahead.iter().take(longest.saturating_sub(read.len)));
+        if is_prefill {
+            tokens.truncate(*prefill);
+            *prefill -= tokens.len();
+        }
+        if tokens.is_empty() {
+            return None;
+        }
+        let snapshot = match known {
+            Some((snapshot, len)) => self.model.any_prefix(snapshot, len),
+            None => self.model.any_empty(),
+        };
+        let rows = (start + tokens.len() + 1).saturating_sub(read.len);
+        Some(Planned { read, wants_hidden_states, snapshot, start, tokens, rows, longest })
+    }
+
+    /// Speculative decoding: fills the rows that cost nothing with a guess that each text's longest repeat
+    /// goes on as it did before.
+    fn draft(&self, sequences: &mut [Planned]) {
+        let used: usize = sequences.iter().map(|sequence| sequence.tokens.len()).sum();
+        let mut free = self.model.any_capacity().cheap_rows.saturating_sub(used);
+        for sequence in sequences.iter_mut().filter(|sequence| sequence.rows == 1) {
+            if free == 0 {
+                break;
+            }
+            let (history, len) = (&sequence.read.history, sequence.read.len);
+            let repeat = history.tail_matches(0..len).into_iter().rev().max_by_key(|found| found.len);
+            if let Some(repeat) = repeat.filter(|repeat| repeat.len >= DRAFT_AFTER) {
+                let drafted = free.min(repeat.len).min(sequence.longest.saturating_sub(len + 1));
+                sequence.tokens.extend(history.tokens()[repeat.end + 1..len].iter().cycle().take(drafted));
+                sequence.rows += drafted;
+                free -= drafted;
+            }
+        }
+    }
+
+    /// Runs the sequences together, or one by one if that fails, so that a failure stays with its own job.
+    fn compute(&mut self, sequences: &[Planned]) -> Vec<Result<Computed>> {
+        let mut batch = Vec::new();
+        for sequence in sequences {
+            let extend = Extend {
+                snapshot: sequence.snapshot.clone(),
+                tokens: &sequence.tokens,
+                logits: sequence.rows,
+            };
+            batch.push(Request { extend, wants_hidden_states: sequence.wants_hidden_states });
+        }
+        let responses: Vec<Result<_>> = match self.forward(&batch) {
+            Ok(responses) => responses.into_iter().map(Ok).collect(),
+            Err(_) => batch.chunks(1).map(|one| Ok(self.forward(one)?.remove(0))).collect(),
+        };
+        let computed = |(response, sequence): (Result<_>, &Planned)| {
+            Ok(sequence.read.cache.extended(sequence.start, &sequence.tokens, response?))
+        };
+        responses.into_iter().zip(sequences).map(computed).collect()
+    }
+
+    /// A second model's rows are always read whole, so they come back from a device at once.
+    fn forward(&mut self, batch: &[Request<AnySnapshot>]) -> Result<Vec<Response<AnySnapshot>>> {
+        let mut responses = self.model.any_forward(batch)?;
+        if self.second.is_some() {
+            let rows: Vec<Row> = responses.iter().flat_map(|response| response.rows.clone()).collect();
+            let places = responses.iter_mut().flat_map(|response| &mut response.rows);
+            for (row, logits) in places.zip(Row::fetch_all(&rows)?) {
+                *row = Row::Host(logits);
+            }
+        }
+        Ok(responses)
     }
 }
 
-/// Runs the requests together, or one by one if that fails, so that a failure stays with its own job.
-fn compute<M: Model>(
-    model: &mut M,
-    requests: Vec<Request<M::Snapshot>>,
-) -> Vec<Result<Computed<M::Snapshot>>> {
-    let batch: Vec<_> = requests.iter().map(Request::extend).collect();
-    let results: Vec<Result<_>> = match model.extend(&batch) {
-        Ok(results) => results.into_iter().map(Ok).collect(),
-        Err(_) => batch.chunks(1).map(|one| Ok(model.extend(one)?.remove(0))).collect(),
-    };
-    let computed = |(result, request): (Result<_>, &Request<_>)| {
-        let draft = request.tokens[request.tokens.len() - request.drafted..].to_vec();
-        Ok(Computed { extended: result?, len: request.len, draft })
-    };
-    results.into_iter().zip(&requests).map(computed).collect()
+/// Adds a result to a read's cache, and replies if that now has the row.
+fn deliver<T>(slot: &mut Slot<T>, index: usize, computed: &Computed, kept_rows: usize) {
+    let read = &mut slot.reads[index];
+    // Hidden states are kept for the snapshot's own tokens alone, so an older row would lack them.
+    let keeps_rows = slot.job.chain.strategy_needs.depth > 0 && !slot.job.chain.needs().hidden_states;
+    read.cache.record(computed, if keeps_rows { kept_rows } else { 0 });
+    if read.cache.row(read.history.prefix(read.len)).is_some() {
+        let PendingRead { model, cache, reply, .. } = slot.reads.remove(index);
+        if model == 0 {
+            slot.cache = cache.clone();
+        }
+        // A search may have dropped the branch that asked.
+        let _ = reply.send(cache);
+    }
 }

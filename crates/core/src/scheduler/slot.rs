@@ -1,55 +1,130 @@
+//! A running job: its search as a future, and the requests that it is waiting on.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
 
-use crate::decoder::Decoder;
-use crate::{Cache, Error, Logits, Result, Shortlist, failure, scan};
+use futures_util::future::BoxFuture;
 
-/// A job in the scheduler.
-pub struct Slot<S, T> {
+use super::budget::Footprint;
+use crate::error::{Error, Result};
+use crate::failure;
+use crate::search::{Branch, Cache, Generation, Job, Mailbox, PendingQuestion, PendingRead, Progress, Shown};
+use crate::text::{Prefix, Vocabulary, complete_text};
+
+/// Turns a job's first branch into its text.
+pub(super) type Work<'a> = Box<dyn FnOnce(Branch) -> BoxFuture<'a, Generation> + Send + 'a>;
+
+pub(super) struct Slot<'a, T> {
     pub tag: T,
-    pub decoder: Box<dyn Decoder>,
-    pub cache: Cache<S>,
-    /// The most tokens that a history can reach, and the bytes of cache set aside for that.
-    pub longest: usize,
-    pub reserved: usize,
-    pub rewinds: bool,
-    /// A device's answer, for the next step.
-    pub shortlist: Option<Shortlist>,
-    /// Whether a device is working on such an answer.
-    pub is_waiting: bool,
-    pub error: Option<Error>,
+    pub job: Job,
+    pub footprint: Footprint,
+    /// The first model's newest cache, for a job that continues this one's text.
+    pub cache: Cache,
+    pub reads: Vec<PendingRead>,
+    pub questions: Vec<PendingQuestion>,
+    /// The texts of the questions that a device is working on.
+    pub asked: Vec<Prefix>,
+    pub outcome: Option<Result<Generation>>,
+    running: Option<(BoxFuture<'a, Generation>, Mailbox)>,
+    shown: Option<Shown>,
+    woken: Arc<Woken>,
+}
+
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
 }
 
 /// A fault in someone's new strategy must not cost the other jobs.
-pub fn contained<T>(work: impl FnOnce() -> T) -> Result<T> {
+fn contained<T>(work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        failure!("a strategy panicked: {}", message.unwrap_or("no message"))
+        Error::Panic(message.unwrap_or("no message").to_owned())
     })
 }
 
-impl<S: Clone, T> Slot<S, T> {
-    pub fn is_done(&self) -> bool {
-        self.error.is_some() || self.decoder.histories().is_empty()
-    }
-
-    /// The logits for its next step, if it has one and they have been computed.
-    pub fn rows(&self) -> Option<Vec<Logits>> {
-        let rows = self.decoder.histories().into_iter().map(|history| self.cache.logits(history));
-        (!self.is_done() && !self.is_waiting).then(|| rows.collect())?
-    }
-
-    /// Steps for as long as the logits are at hand.
-    pub fn decode(&mut self) {
-        while let Some(rows) = self.rows() {
-            let stepped = match self.shortlist.take() {
-                Some(shortlist) if scan::all_valid(&[shortlist.favourite.1]) => {
-                    contained(|| self.decoder.step_narrowed(&rows[0], shortlist))
-                }
-                None if !rows.iter().all(Logits::is_here) => return,
-                None if rows.iter().all(|row| scan::all_valid(row)) => contained(|| self.decoder.step(&rows)),
-                _ => Err(failure!("the model gave a logit that is NaN or infinite")),
-            };
-            self.error = stepped.err();
+impl<'a, T> Slot<'a, T> {
+    pub fn new(tag: T, job: Job, footprint: Footprint) -> Self {
+        Self {
+            tag,
+            job,
+            footprint,
+            cache: Cache::default(),
+            reads: Vec::new(),
+            questions: Vec::new(),
+            asked: Vec::new(),
+            outcome: None,
+            running: None,
+            shown: None,
+            woken: Arc::new(Woken(AtomicBool::new(true))),
         }
+    }
+
+    /// Runs the work until it first needs the model.
+    pub fn begin(&mut self, vocabulary: &Arc<Vocabulary>, mut cache: Cache, work: Work<'a>) {
+        if self.job.chain.needs().hidden_states && !cache.has_hidden_states() {
+            cache = Cache::default();
+        }
+        self.cache = cache.clone();
+        match contained(|| Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache)) {
+            Ok(branch) => {
+                let mailbox = branch.mailbox().clone();
+                self.running = Some((work(branch), mailbox));
+                self.poll();
+            }
+            Err(error) => self.end(Err(error)),
+        }
+    }
+
+    /// Runs the search for as long as it has what it needs, and collects its new requests.
+    pub fn poll(&mut self) {
+        while let Some((future, mailbox)) = &mut self.running
+            && self.woken.0.swap(false, Relaxed)
+        {
+            let waker = Waker::from(self.woken.clone());
+            let polled = contained(|| future.as_mut().poll(&mut Context::from_waker(&waker)));
+            let mail = std::mem::take(&mut *mailbox.open());
+            self.reads.extend(mail.reads);
+            self.questions.extend(mail.questions);
+            self.shown = mail.shown.or(self.shown.take());
+            match (mail.error, polled) {
+                (Some(error), _) | (None, Err(error)) => self.end(Err(error)),
+                (None, Ok(Poll::Ready(generation))) => self.end(Ok(generation)),
+                (None, Ok(Poll::Pending)) => {}
+            }
+        }
+        if self.running.is_some() && self.texts().next().is_none() {
+            self.end(Err(failure!("the search is waiting for something other than its branches")));
+        }
+    }
+
+    pub fn end(&mut self, outcome: Result<Generation>) {
+        self.outcome.get_or_insert(outcome);
+        self.running = None;
+        self.reads.clear();
+        self.questions.clear();
+    }
+
+    /// The texts that it is waiting on.
+    pub fn texts(&self) -> impl Iterator<Item = Prefix> {
+        let reads = self.reads.iter().map(|read| read.history.prefix(read.len));
+        reads.chain(self.questions.iter().map(|question| question.text)).chain(self.asked.iter().copied())
+    }
+
+    pub fn progress(&self) -> Progress<'_> {
+        let Some(Shown { history, frontier, rewinds }) = &self.shown else {
+            let lengths = self.reads.iter().map(|read| read.history.output().len());
+            return Progress { tokens: lengths.max().unwrap_or(0), ..Progress::default() };
+        };
+        let start = history.prompt_len();
+        let end = history.len().min(start.saturating_add(self.job.limits.max_tokens));
+        let behind = history.text_of(start..*frontier);
+        let settled = complete_text(&behind[..behind.len() - self.job.limits.held_back(behind)]).len();
+        Progress { text: history.text_of(start..end), tokens: end - start, settled, rewinds }
     }
 }

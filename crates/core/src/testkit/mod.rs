@@ -1,14 +1,16 @@
-//! The tests that every strategy and every model must pass. They panic on failure.
+//! The tests that every part and every model must pass. They panic on failure.
 
+mod bench;
+mod chain;
 mod model;
-mod strategy;
 mod toy;
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
+pub use bench::Bench;
+pub use chain::check_chain;
 pub use model::check_model;
-pub use strategy::{Bench, check_chain};
 pub use toy::ToyModel;
 
 /// A generator whose values never change between versions.

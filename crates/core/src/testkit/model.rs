@@ -1,7 +1,11 @@
+//! The test of a model: no rewind, fork or batch changes its logits.
+
 use rand::RngExt;
 
 use super::seeded;
-use crate::{Extend, Logits, Model, Token, read_logits};
+use crate::model::{Extend, Model, read_logits};
+use crate::sampling::Logits;
+use crate::text::Token;
 
 /// Whatever detours, forks and batches lead to a text, its logits equal those of reading it
 /// straight through, to within `tolerance`; and dropped snapshots give all their memory back.

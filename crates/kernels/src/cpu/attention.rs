@@ -8,10 +8,10 @@ use bytemuck::cast_slice;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
 use super::Cpu;
-use super::memory::{Block, Output, Shared};
+use super::memory::{AlignedBuffer, Output, Shared};
 use super::rowwise::exp;
-use super::threads::share_out;
-use super::tile::{self, Ahead, F32, Format, LANES, MOST_ROWS, with_rows};
+use super::threads::parallel_for;
+use super::tile::{self, F32, LANES, MOST_ROWS, Prefetch, WordFormat, with_rows};
 use crate::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 
 const PAGE_VECTORS: usize = PAGE_TOKENS / LANES;
@@ -24,7 +24,7 @@ pub struct Pool {
     cpu: Cpu,
     pub(super) heads: Heads,
     layers: usize,
-    slabs: Vec<Block>,
+    slabs: Vec<AlignedBuffer>,
 }
 
 impl Pool {
@@ -46,7 +46,7 @@ impl Pool {
 
     pub(super) fn reserve(&mut self, pages: usize) -> io::Result<()> {
         while self.slabs.len() * self.pages_per_slab() < pages {
-            self.slabs.push(Block::zeroed(self.pages_per_slab() * self.page_bytes())?);
+            self.slabs.push(AlignedBuffer::zeroed(self.pages_per_slab() * self.page_bytes())?);
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Pool {
         let (page_len, pages_per_slab) = (self.page_len(), self.pages_per_slab());
         let slabs = self.slabs.iter_mut().map(|slab| Shared::new(slab.view_mut())).collect();
         let fill = |output: Output| {
-            Work { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(cpu, pass)
+            AttentionWork { heads, attention, qkv, page_len, pages_per_slab, slabs, output }.run(cpu, pass)
         };
         // SAFETY: the heads divide, so every query of every head is in a tile.
         unsafe { Output::collect(pass.rows() * heads.queries * heads.dim, fill) }
@@ -85,7 +85,7 @@ fn cell_len(heads: Heads, per_word: usize) -> usize {
     PAGE_TOKENS * heads.dim.div_ceil(per_word) + PAGE_TOKENS / per_word * value_vectors(heads) * LANES
 }
 
-struct Work<'a> {
+struct AttentionWork<'a> {
     heads: Heads,
     attention: Attention,
     qkv: &'a [f32],
@@ -123,33 +123,34 @@ macro_rules! in_format {
     };
 }
 
-impl Work<'_> {
+impl AttentionWork<'_> {
     fn run(&self, cpu: Cpu, pass: &Pass) {
-        share_out(pass.sequences().len() * self.heads.keys, |index| {
+        parallel_for(pass.sequences().len() * self.heads.keys, |index| {
             let (first_row, sequence) = &pass.sequences()[index / self.heads.keys];
-            let head = Head { work: self, sequence, first_row: *first_row, index: index % self.heads.keys };
+            let head =
+                KeyHead { work: self, sequence, first_row: *first_row, index: index % self.heads.keys };
             in_format!(cpu, |simd, format, scratch| head.store(simd, format, scratch));
             let attend =
                 |tile| in_format!(cpu, |simd, format, scratch| head.attend(simd, format, tile, scratch));
             match head.queries().div_ceil(MOST_ROWS) {
                 1 => attend(0),
-                tiles => share_out(tiles, attend),
+                tiles => parallel_for(tiles, attend),
             }
         });
     }
 }
 
 /// One key head of one sequence. Its queries are those of its group of query heads, token by token.
-struct Head<'a> {
-    work: &'a Work<'a>,
+struct KeyHead<'a> {
+    work: &'a AttentionWork<'a>,
     sequence: &'a Sequence,
     first_row: usize,
     index: usize,
 }
 
-type Panel<W> = [[W; LANES]];
+type KvPanel<W> = [[W; LANES]];
 
-impl Head<'_> {
+impl KeyHead<'_> {
     fn group(&self) -> usize {
         self.work.heads.queries / self.work.heads.keys
     }
@@ -161,8 +162,9 @@ impl Head<'_> {
     /// The slab that has this head's cell in the sequence's `page`th page, and the cell's start and length.
     #[inline(always)]
     fn locate(&self, page: usize, per_word: usize) -> (&Shared<'_, u32>, usize, usize) {
-        let Work { heads, attention, page_len, pages_per_slab, ref slabs, .. } = *self.work;
-        let (id, len) = (self.sequence.pages[page] as usize, cell_len(heads, per_word));
+        let AttentionWork { heads, attention, page_len, pages_per_slab, ref slabs, .. } = *self.work;
+        let id = self.sequence.pages[page] as usize;
+        let len = cell_len(heads, per_word);
         (
             &slabs[id / pages_per_slab],
             id % pages_per_slab * page_len + (attention.layer * heads.keys + self.index) * len,
@@ -172,7 +174,7 @@ impl Head<'_> {
 
     /// The keys and the values in the sequence's `page`th page.
     #[inline(always)]
-    fn cell<S: Simd, F: Format<S>>(&self, page: usize) -> (&Panel<F::Weight>, &Panel<F::Weight>) {
+    fn cell<S: Simd, F: WordFormat<S>>(&self, page: usize) -> (&KvPanel<F::Weight>, &KvPanel<F::Weight>) {
         let (slab, start, len) = self.locate(page, F::PER_WORD);
         // SAFETY: `Pass` lets no other sequence write to our pages, and our own `store` has finished.
         let cell = cast_slice(unsafe { slab.view(start, len) });
@@ -180,7 +182,7 @@ impl Head<'_> {
     }
 
     #[inline(always)]
-    fn store<S: Simd, F: Format<S>>(
+    fn store<S: Simd, F: WordFormat<S>>(
         &self,
         _: S,
         format: F,
@@ -191,36 +193,36 @@ impl Head<'_> {
             let row = &self.work.qkv[(self.first_row + token) * heads.qkv_width()..];
             let [key, value] = [0, heads.keys]
                 .map(|skip| &row[(heads.queries + skip + self.index) * heads.dim..][..heads.dim]);
-            let (key, value): (&[u32], _) =
-                (cast_slice(format.words(key, keys)), format.words(value, values));
+            let key: &[u32] = cast_slice(format.words(key, keys));
+            let value = format.words(value, values);
             let position = self.sequence.past + token;
-            let ((slab, start, len), slot) =
-                (self.locate(position / PAGE_TOKENS, F::PER_WORD), position % PAGE_TOKENS);
+            let (slab, start, len) = self.locate(position / PAGE_TOKENS, F::PER_WORD);
+            let slot = position % PAGE_TOKENS;
             // SAFETY: `Pass` makes this page ours alone, and each head has its own cell in it.
             let (keys, values) = unsafe { slab.part(start, len) }.split_at_mut(key.len() * PAGE_TOKENS);
-            keys.as_chunks_mut::<PAGE_TOKENS>()
-                .0
-                .iter_mut()
-                .zip(key)
-                .for_each(|(tokens, &word)| tokens[slot] = word);
+            for (tokens, &word) in keys.as_chunks_mut::<PAGE_TOKENS>().0.iter_mut().zip(key) {
+                tokens[slot] = word;
+            }
             let values = &mut values[slot / F::PER_WORD * value_vectors(heads) * LANES..][..heads.dim];
             match (F::PER_WORD, slot % 2) {
                 (1, _) => values.copy_from_slice(cast_slice(value)),
                 // The next token's half is cleared, as a query reads it with a weight of zero.
-                (_, 0) => values
-                    .iter_mut()
-                    .zip(cast_slice::<_, u16>(value))
-                    .for_each(|(word, &half)| *word = half.into()),
-                _ => values
-                    .iter_mut()
-                    .zip(cast_slice::<_, u16>(value))
-                    .for_each(|(word, &half)| *word = *word & 0xffff | u32::from(half) << 16),
+                (_, 0) => {
+                    for (word, &half) in values.iter_mut().zip(cast_slice::<_, u16>(value)) {
+                        *word = half.into();
+                    }
+                }
+                _ => {
+                    for (word, &half) in values.iter_mut().zip(cast_slice::<_, u16>(value)) {
+                        *word = *word & 0xffff | u32::from(half) << 16;
+                    }
+                }
             }
         }
     }
 
     #[inline(always)]
-    fn attend<S: Simd, F: Format<S>>(&self, simd: S, format: F, tile: usize, scratch: &mut Scratch) {
+    fn attend<S: Simd, F: WordFormat<S>>(&self, simd: S, format: F, tile: usize, scratch: &mut Scratch) {
         let queries = tile::rows_of(tile, self.queries().div_ceil(MOST_ROWS), self.queries());
         match S::f32s::LEN {
             LANES => {
@@ -234,7 +236,7 @@ impl Head<'_> {
 
     /// `R` queries from `first` on, with tiles `K` vectors wide for keys and `V` for values.
     #[inline(always)]
-    fn attend_tile<S: Simd, F: Format<S>, const R: usize, const K: usize, const V: usize>(
+    fn attend_tile<S: Simd, F: WordFormat<S>, const R: usize, const K: usize, const V: usize>(
         &self,
         simd: S,
         format: F,
@@ -259,11 +261,21 @@ impl Head<'_> {
 
         for vector in (0..stride).step_by(K) {
             let (keys, values) = self.cell::<S, F>(first_page + vector / PAGE_VECTORS);
-            let ahead = Ahead { start: values.as_ptr().cast(), step: size_of_val(values) / queries[0].len() };
+            let prefetch =
+                Prefetch { start: values.as_ptr().cast(), step: size_of_val(values) / queries[0].len() };
             let mut sums = [[f32x16::splat(simd, 0.0); K]; R];
-            tile::accumulate(format, &mut sums, queries, &keys[vector % PAGE_VECTORS..], PAGE_VECTORS, ahead);
+            tile::accumulate(
+                format,
+                &mut sums,
+                queries,
+                &keys[vector % PAGE_VECTORS..],
+                PAGE_VECTORS,
+                prefetch,
+            );
             for (r, sums) in sums.iter().enumerate() {
-                (0..K).for_each(|k| sums[k].store_array(&mut scores[r * stride + vector + k]));
+                for k in 0..K {
+                    sums[k].store_array(&mut scores[r * stride + vector + k]);
+                }
             }
         }
 
@@ -287,7 +299,7 @@ impl Head<'_> {
 
     /// Writes `V` vectors of each query's output, from `vector` on.
     #[inline(always)]
-    fn mix_values<S: Simd, F: Format<S>, const R: usize, const V: usize>(
+    fn mix_values<S: Simd, F: WordFormat<S>, const R: usize, const V: usize>(
         &self,
         (simd, format): (S, F),
         first_page: usize,
@@ -296,19 +308,23 @@ impl Head<'_> {
         outputs: [usize; R],
         vector: usize,
     ) {
-        let (heads, len, page_steps) = (self.work.heads, weights[0].len(), PAGE_TOKENS / F::PER_WORD);
+        let heads = self.work.heads;
+        let len = weights[0].len();
+        let page_steps = PAGE_TOKENS / F::PER_WORD;
         let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
         for start in (0..len).step_by(page_steps) {
             let (_, values) = self.cell::<S, F>(first_page + start / page_steps);
             // The next head's keys lie just after these values.
-            let ahead =
-                Ahead { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / page_steps };
+            let prefetch =
+                Prefetch { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / page_steps };
             let weights = weights.map(|row| &row[start..len.min(start + page_steps)]);
-            tile::accumulate(format, &mut sums, weights, &values[vector..], value_vectors(heads), ahead);
+            tile::accumulate(format, &mut sums, weights, &values[vector..], value_vectors(heads), prefetch);
         }
         let columns = (heads.dim - vector * LANES).min(V * LANES);
         for r in 0..R {
-            sums[r].iter_mut().for_each(|sum| *sum *= scales[r]);
+            for sum in &mut sums[r] {
+                *sum *= scales[r];
+            }
             // SAFETY: only this tile has this query.
             unsafe { self.work.output.write(outputs[r] + vector * LANES, columns, sums[r]) };
         }
@@ -316,7 +332,7 @@ impl Head<'_> {
 }
 
 #[inline(always)]
-fn in_words<'a, S: Simd, F: Format<S>, const R: usize>(
+fn in_words<'a, S: Simd, F: WordFormat<S>, const R: usize>(
     format: F,
     rows: [&'a [f32]; R],
     buffers: &'a mut [Vec<[u32; LANES]>],
@@ -339,7 +355,8 @@ fn softmax<S: Simd>(simd: S, scores: &mut [[f32; LANES]], seen: Range<usize>, sc
     for vector in scores.iter() {
         max = max.max(f32x16::load_array_ref(simd, vector));
     }
-    let (max, mut sum) = (max.reduce_max(), f32x16::splat(simd, 0.0));
+    let max = max.reduce_max();
+    let mut sum = f32x16::splat(simd, 0.0);
     for vector in scores {
         let x = (f32x16::load_array_ref(simd, vector) - max) * scale;
         let weights = x.simd_lt(NEGLIGIBLE).select(f32x16::splat(simd, 0.0), exp(x));

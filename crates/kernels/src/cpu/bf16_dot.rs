@@ -6,7 +6,7 @@ use std::mem::transmute;
 use fearless_simd::{Avx512, Level, SimdInto, f32x16};
 
 use super::rowwise::load;
-use super::tile::{Format, LANES, Product};
+use super::tile::{LANES, Product, WordFormat};
 
 /// Having one proves that the CPU has the instruction.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +48,7 @@ impl Product<Avx512> for Bf16Dot {
     }
 }
 
-impl Format<Avx512> for Bf16Dot {
+impl WordFormat<Avx512> for Bf16Dot {
     const PER_WORD: usize = 2;
 
     #[inline(always)]

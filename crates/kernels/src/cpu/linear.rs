@@ -1,3 +1,5 @@
+//! Linear layers: rows times a packed matrix, a tile at a time.
+
 use std::borrow::Cow;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
@@ -6,11 +8,11 @@ use super::Cpu;
 use super::memory::Output;
 use super::packed::Packed;
 use super::rowwise::load;
-use super::threads::share_out;
-use super::tile::{self, Ahead, Bf16Widened, F32, LANES, MOST_ROWS, Product, with_rows};
+use super::threads::parallel_for;
+use super::tile::{self, Bf16Widened, F32, LANES, MOST_ROWS, Prefetch, Product, with_rows};
 
 /// One product of rows and a matrix, as tiles that threads take in the order of the weights.
-struct Work<'a> {
+struct LinearWork<'a> {
     weight: &'a Packed,
     bias: Option<&'a [f32]>,
     rows: usize,
@@ -21,11 +23,13 @@ struct Work<'a> {
 pub fn linear(cpu: Cpu, x: &[f32], weight: &Packed, bias: Option<&[f32]>) -> Vec<f32> {
     let rows = x.len() / weight.inputs;
     // Widening bf16 takes registers, which narrow vectors can only spare by giving up a row.
-    let tiles_per_panel = rows.div_ceil(MOST_ROWS - usize::from(weight.is_bf16 && weight.vectors == 1));
+    let is_short_of_registers = weight.is_bf16 && weight.vectors == 1;
+    let tile_rows = if is_short_of_registers { MOST_ROWS - 1 } else { MOST_ROWS };
+    let tiles_per_panel = rows.div_ceil(tile_rows);
     // SAFETY: the tiles cover every row of every panel.
     unsafe {
         Output::collect(rows * weight.outputs, |output| {
-            Work { weight, bias, rows, tiles_per_panel, output }.run(cpu, x)
+            LinearWork { weight, bias, rows, tiles_per_panel, output }.run(cpu, x)
         })
     }
 }
@@ -38,12 +42,12 @@ fn paired(x: &[f32], width: usize) -> Cow<'_, [f32]> {
     }
 }
 
-impl Work<'_> {
+impl LinearWork<'_> {
     fn run(&self, cpu: Cpu, x: &[f32]) {
         let Packed { outputs, inputs, vectors, is_bf16, .. } = *self.weight;
         let tiles = outputs.div_ceil(vectors * LANES) * self.tiles_per_panel;
         if !is_bf16 {
-            return share_out(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, F32, x, index)));
+            return parallel_for(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, F32, x, index)));
         }
         let pairs = paired(x, inputs);
         #[cfg(target_arch = "x86_64")]
@@ -51,10 +55,10 @@ impl Work<'_> {
             let mut buffer = Vec::new();
             let rounded = dot.enable(
                 #[inline(always)]
-                || tile::Format::words(dot, &pairs, &mut buffer).len(),
+                || tile::WordFormat::words(dot, &pairs, &mut buffer).len(),
             );
             let x = &buffer.as_flattened()[..rounded];
-            return share_out(tiles, |index| {
+            return parallel_for(tiles, |index| {
                 dot.enable(
                     #[inline(always)]
                     || self.tile(dot.0, dot, x, index),
@@ -62,7 +66,7 @@ impl Work<'_> {
             });
         }
         let pairs: &[[f32; 2]] = pairs.as_chunks().0;
-        share_out(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)));
+        parallel_for(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)));
     }
 
     #[inline(always)]
@@ -104,7 +108,7 @@ impl Work<'_> {
         // While a panel's tiles run from the cache, each fetches its share of the next panel.
         let step = size_of_val(&weights[..V]) / self.tiles_per_panel;
         let lead = if self.tiles_per_panel == 1 { 4096 } else { size_of_val(weights) + tile * steps * step };
-        let ahead = Ahead { start: weights.as_ptr().cast::<u8>().wrapping_add(lead), step };
+        let prefetch = Prefetch { start: weights.as_ptr().cast::<u8>().wrapping_add(lead), step };
 
         let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
         tile::accumulate(
@@ -113,7 +117,7 @@ impl Work<'_> {
             std::array::from_fn(|r| &x[(first_row + r) * steps..][..steps]),
             weights,
             V,
-            ahead,
+            prefetch,
         );
 
         let first_column = panel * V * LANES;

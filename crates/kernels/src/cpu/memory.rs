@@ -1,3 +1,5 @@
+//! Aligned buffers, and slices that several threads write at once.
+
 use std::io;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -11,13 +13,13 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed, aligned memory straight from the system, on huge pages where it offers them. Streaming
 /// through weights on small pages spends much of its time on address translation.
-pub struct Block {
+pub struct AlignedBuffer {
     map: MmapMut,
     start: usize,
     len: usize,
 }
 
-impl Block {
+impl AlignedBuffer {
     pub fn zeroed(len: usize) -> io::Result<Self> {
         let map = MmapMut::map_anon(len + HUGE_PAGE)?;
         let start = map.as_ptr().align_offset(HUGE_PAGE);
@@ -94,11 +96,14 @@ impl Output<'_> {
         // SAFETY: the caller vouches for it.
         let target = unsafe { self.0.part(start, len) };
         let mut lanes = [[0.0; LANES]; V];
-        (0..V).for_each(|v| vectors[v].store_array(&mut lanes[v]));
+        for v in 0..V {
+            vectors[v].store_array(&mut lanes[v]);
+        }
         // With the length known, the usual case compiles to plain stores.
-        match len == V * LANES {
-            true => target[..V * LANES].write_copy_of_slice(lanes.as_flattened()),
-            false => target.write_copy_of_slice(&lanes.as_flattened()[..len]),
-        };
+        if len == V * LANES {
+            target[..V * LANES].write_copy_of_slice(lanes.as_flattened());
+        } else {
+            target.write_copy_of_slice(&lanes.as_flattened()[..len]);
+        }
     }
 }

@@ -21,6 +21,7 @@ use self::attention::Pool;
 use self::packed::Packed;
 use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
 
+/// The SIMD kernels, for one instruction set.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     level: Level,
@@ -78,13 +79,13 @@ impl std::ops::Deref for Values {
 }
 
 /// A norm's values.
-struct Scaling {
+struct NormValues {
     weight: Values,
     bias: Option<Values>,
     epsilon: f32,
 }
 
-impl From<&Norm<Cpu>> for Scaling {
+impl From<&Norm<Cpu>> for NormValues {
     fn from(Norm { weight, bias, epsilon }: &Norm<Cpu>) -> Self {
         Self { weight: Values::of(weight.clone()), bias: bias.clone().map(Values::of), epsilon: *epsilon }
     }

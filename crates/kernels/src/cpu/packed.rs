@@ -1,6 +1,8 @@
+//! Weight matrices, packed into the order that the inner loop reads them.
+
 use rayon::prelude::*;
 
-use super::memory::Block;
+use super::memory::AlignedBuffer;
 use super::tile::LANES;
 use crate::{Element, Stored};
 
@@ -14,7 +16,7 @@ pub struct Packed {
     /// A panel's width, in vectors.
     pub(super) vectors: usize,
     pub(super) is_bf16: bool,
-    pub(super) words: Block,
+    pub(super) words: AlignedBuffer,
 }
 
 /// Steps packed together, so that the transposition stays in the first-level cache.
@@ -39,22 +41,31 @@ fn fill<'a>(
     let is_stored_as_words =
         if is_bf16 { part.inputs.is_multiple_of(2) } else { part.element == Element::F32 };
     if is_stored_as_words && !part.transposed {
-        let words = &part.bytes.as_chunks().0[output * part.inputs / if is_bf16 { 2 } else { 1 } + first..];
-        slots.zip(words).for_each(|(slot, &word)| *slot = u32::from_le_bytes(word));
+        let per_word = if is_bf16 { 2 } else { 1 };
+        let words = &part.bytes.as_chunks().0[output * part.inputs / per_word + first..];
+        for (slot, &word) in slots.zip(words) {
+            *slot = u32::from_le_bytes(word);
+        }
     } else if is_bf16 {
-        slots.zip(first..).for_each(|(slot, step)| *slot = bits(2 * step) >> 16 | bits(2 * step + 1));
+        for (slot, step) in slots.zip(first..) {
+            *slot = bits(2 * step) >> 16 | bits(2 * step + 1);
+        }
     } else {
-        slots.zip(first..).for_each(|(slot, step)| *slot = bits(step));
+        for (slot, step) in slots.zip(first..) {
+            *slot = bits(step);
+        }
     }
 }
 
 impl Packed {
     pub(super) fn new(parts: &[Stored], vectors: usize) -> std::io::Result<Self> {
-        let (inputs, outputs) = (parts[0].inputs, parts.iter().map(|part| part.outputs).sum::<usize>());
+        let inputs = parts[0].inputs;
+        let outputs = parts.iter().map(|part| part.outputs).sum::<usize>();
         assert!(parts.iter().all(|part| part.inputs == inputs));
         let is_bf16 = parts.iter().all(|part| part.element == Element::Bf16);
-        let (steps, width) = (if is_bf16 { inputs.div_ceil(2) } else { inputs }, vectors * LANES);
-        let mut words = Block::zeroed(outputs.next_multiple_of(width) * steps * 4)?;
+        let steps = if is_bf16 { inputs.div_ceil(2) } else { inputs };
+        let width = vectors * LANES;
+        let mut words = AlignedBuffer::zeroed(outputs.next_multiple_of(width) * steps * 4)?;
 
         let columns: Vec<_> =
             parts.iter().flat_map(|part| (0..part.outputs).map(move |output| (part, output))).collect();
@@ -63,10 +74,9 @@ impl Packed {
             // GPT-2's rows are in the order of a panel's steps already.
             (part, first) if parts.len() == 1 && part.transposed && part.element == Element::F32 => {
                 for (slots, row) in panel.chunks_mut(width).zip(part.bytes.as_chunks().0.chunks(outputs)) {
-                    slots
-                        .iter_mut()
-                        .zip(&row[first..])
-                        .for_each(|(slot, &word)| *slot = u32::from_le_bytes(word));
+                    for (slot, &word) in slots.iter_mut().zip(&row[first..]) {
+                        *slot = u32::from_le_bytes(word);
+                    }
                 }
             }
             _ => {

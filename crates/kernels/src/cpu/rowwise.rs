@@ -35,7 +35,11 @@ pub fn load<S: Simd>(simd: S, values: &[f32], at: usize, filler: f32) -> f32x16<
 fn store<S: Simd>(vector: f32x16<S>, values: &mut [f32], at: usize) {
     match values[at..].first_chunk_mut() {
         Some(whole) => vector.store_array(whole),
-        None => values[at..].iter_mut().zip(vector.to_array()).for_each(|(value, lane)| *value = lane),
+        None => {
+            for (value, lane) in values[at..].iter_mut().zip(vector.to_array()) {
+                *value = lane;
+            }
+        }
     }
 }
 
@@ -55,7 +59,7 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 }
 
 /// Normalises the stretches that a row begins with, so many by each scaling. The rest stays as it is.
-pub(super) fn norm(level: Level, x: &[f32], width: usize, parts: &[(usize, super::Scaling)]) -> Vec<f32> {
+pub(super) fn norm(level: Level, x: &[f32], width: usize, parts: &[(usize, super::NormValues)]) -> Vec<f32> {
     let parts =
         parts.iter().map(|(count, part)| (*count, (&*part.weight, part.bias.as_deref(), part.epsilon)));
     let stretches: Vec<_> = parts.flat_map(|(count, part)| std::iter::repeat_n(part, count)).collect();

@@ -34,7 +34,7 @@ pub trait Product<S: Simd>: Copy {
 }
 
 /// A product whose inputs and weights are words of one format, so that attention can make either from f32.
-pub trait Format<S: Simd>: Product<S, Input: Pod, Weight: Pod> {
+pub trait WordFormat<S: Simd>: Product<S, Input: Pod, Weight: Pod> {
     /// The values in a word of 32 bits.
     const PER_WORD: usize;
 
@@ -45,7 +45,7 @@ pub trait Format<S: Simd>: Product<S, Input: Pod, Weight: Pod> {
 #[derive(Clone, Copy)]
 pub struct F32;
 
-impl<S: Simd> Format<S> for F32 {
+impl<S: Simd> WordFormat<S> for F32 {
     const PER_WORD: usize = 1;
 
     #[inline(always)]
@@ -82,12 +82,12 @@ impl<S: Simd> Product<S> for Bf16Widened {
 
 /// Memory that will be wanted soon. A tile asks for one cache line of it at each step.
 #[derive(Clone, Copy)]
-pub struct Ahead {
+pub struct Prefetch {
     pub start: *const u8,
     pub step: usize,
 }
 
-impl Ahead {
+impl Prefetch {
     #[inline(always)]
     fn fetch(self, step: usize) {
         let line = self.start.wrapping_add(step * self.step);
@@ -109,7 +109,7 @@ pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
     inputs: [&[P::Input]; R],
     weights: &[[P::Weight; LANES]],
     stride: usize,
-    ahead: Ahead,
+    prefetch: Prefetch,
 ) {
     let steps = inputs[0].len();
     assert!(
@@ -118,7 +118,7 @@ pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
     );
     let mut held = *sums;
     for step in 0..steps {
-        ahead.fetch(step);
+        prefetch.fetch(step);
         for term in 0..P::TERMS {
             for r in 0..R {
                 for v in 0..V {

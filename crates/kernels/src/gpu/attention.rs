@@ -47,8 +47,8 @@ impl<R: CubeRuntime> Pool<R> {
             let [pages, page_len] = dims(layer);
             let grown = pass.pages_needed().max((2 * pages).min(self.most_pages));
             gpu.check_room(grown * page_len * layer.dtype.size())?;
-            let (larger, (count, dim)) =
-                (gpu.empty([grown, page_len], layer.dtype), gpu.spread(pages * page_len));
+            let larger = gpu.empty([grown, page_len], layer.dtype);
+            let (count, dim) = gpu.spread(pages * page_len);
             copy_all::launch(&gpu.client, count, dim, array(layer), array(&larger), layer.dtype.into());
             *layer = larger;
         }
@@ -65,22 +65,27 @@ impl<R: CubeRuntime> Pool<R> {
     pub(super) fn copy_page(&mut self, gpu: &Gpu<R>, from: PageId, to: PageId) {
         for layer in &self.layers {
             let len = dims(layer)[1];
-            let ((count, dim), [from, to]) = (gpu.spread(len), [from, to].map(|page| page as usize * len));
+            let (count, dim) = gpu.spread(len);
+            let [from, to] = [from, to].map(|page| page as usize * len);
             copy_within::launch(&gpu.client, count, dim, array(layer), from, to, len, layer.dtype.into());
         }
     }
 
     pub(super) fn attend(&mut self, gpu: &Gpu<R>, qkv: CubeTensor<R>, attention: Attention) -> CubeTensor<R> {
-        let (heads, rows, layer) = (self.heads, dims(&qkv)[0], &self.layers[attention.layer]);
+        let heads = self.heads;
+        let rows = dims(&qkv)[0];
+        let layer = &self.layers[attention.layer];
         let inputs = || [&qkv, &self.table, layer].map(array);
 
-        let ((count, dim), [x, table, pool]) = (gpu.spread(rows * heads.keys * heads.dim), inputs());
+        let (count, dim) = gpu.spread(rows * heads.keys * heads.dim);
+        let [x, table, pool] = inputs();
         store::launch(&gpu.client, count, dim, x, table, pool, rows, heads, layer.dtype.into());
 
         let output = gpu.empty([rows, heads.queries * heads.dim], DType::F32);
         let (count, dim) =
             (CubeCount::new_2d(rows as u32, heads.queries as u32), CubeDim::new_1d(heads.dim as u32));
-        let ([x, table, pool], window) = (inputs(), attention.window.min(i32::MAX as usize));
+        let [x, table, pool] = inputs();
+        let window = attention.window.min(i32::MAX as usize);
         attend::launch(
             &gpu.client,
             count,

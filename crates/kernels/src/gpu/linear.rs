@@ -1,3 +1,5 @@
+//! Linear layers: our own kernel for a few rows, and burn's tiled product for more.
+
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::kernel::cast;
@@ -13,7 +15,7 @@ const FEW_ROWS: usize = 8;
 const LANES: usize = 32;
 const OUTPUTS_IN_A_CUBE: usize = 8;
 
-pub type Product<R> = fn(CubeTensor<R>, CubeTensor<R>, CubeTensor<R>);
+pub type MatmulFn<R> = fn(CubeTensor<R>, CubeTensor<R>, CubeTensor<R>);
 
 /// burn's tiled product, on tensor cores where there are any.
 pub fn product<R: CubeRuntime>(x: CubeTensor<R>, mut weight: CubeTensor<R>, output: CubeTensor<R>) {
@@ -23,7 +25,8 @@ pub fn product<R: CubeRuntime>(x: CubeTensor<R>, mut weight: CubeTensor<R>, outp
 }
 
 pub fn linear<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, weight: &CubeTensor<R>) -> CubeTensor<R> {
-    let ([rows, _], [outputs, inputs]) = (dims(&x), dims(weight));
+    let [rows, _] = dims(&x);
+    let [outputs, inputs] = dims(weight);
     let output = gpu.empty([rows, outputs], DType::F32);
     if rows > FEW_ROWS {
         (gpu.product)(x, weight.clone(), output.clone());

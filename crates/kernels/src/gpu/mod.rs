@@ -21,7 +21,7 @@ use self::attention::Pool;
 pub use self::device::cuda;
 #[cfg(feature = "wgpu")]
 pub use self::device::wgpu;
-pub use self::selection::{Change, Reply, Request};
+pub use self::selection::{Change, SelectionReply, SelectionRequest};
 use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
 
 pub use burn_cubecl::CubeRuntime as Runtime;
@@ -29,6 +29,7 @@ pub use burn_cubecl::CubeRuntime as Runtime;
 /// The units that work together on a row.
 const UNITS: usize = 256;
 
+/// The kernels on one device. Clones share it.
 #[derive(Clone)]
 pub struct Gpu<R: CubeRuntime> {
     client: ComputeClient<R>,
@@ -38,7 +39,7 @@ pub struct Gpu<R: CubeRuntime> {
     /// The device's memory, where the driver says.
     memory: Option<usize>,
     /// burn's matrix product takes minutes to compile. Through a pointer, only this crate compiles it.
-    product: linear::Product<R>,
+    product: linear::MatmulFn<R>,
 }
 
 impl<R: CubeRuntime> Gpu<R> {
@@ -61,14 +62,14 @@ impl<R: CubeRuntime> Gpu<R> {
 
     fn check_room(&self, bytes: usize) -> io::Result<()> {
         let most = self.largest_buffer().min(self.free().unwrap_or(usize::MAX));
-        match bytes <= most {
-            true => Ok(()),
-            false => Err(io::Error::other(format!(
+        if bytes > most {
+            return Err(io::Error::other(format!(
                 "{} MB are needed at once, and the GPU has room for {} MB",
                 bytes >> 20,
                 most >> 20
-            ))),
+            )));
         }
+        Ok(())
     }
 
     fn free(&self) -> Option<usize> {
@@ -146,7 +147,7 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
 
     fn linear(&self, x: Rows<Self>, weight: &CubeTensor<R>, bias: Option<&Vector<Self>>) -> Rows<Self> {
         let product = rows(linear::linear(self, dense(x), weight));
-        bias.into_iter().fold(product, |y, bias| y + bias.clone().unsqueeze())
+        if let Some(bias) = bias { product + bias.clone().unsqueeze() } else { product }
     }
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {

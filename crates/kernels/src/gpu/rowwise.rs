@@ -9,7 +9,8 @@ use super::{Gpu, UNITS, array, dense, dims};
 use crate::{Activation, Heads, Norm};
 
 pub fn norm<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, norm: &Norm<Gpu<R>>) -> CubeTensor<R> {
-    let (output, weight) = (gpu.empty(dims(&x), DType::F32), dense(norm.weight.clone()));
+    let output = gpu.empty(dims(&x), DType::F32);
+    let weight = dense(norm.weight.clone());
     let bias = norm.bias.clone().map_or(weight.clone(), dense);
     let (count, dim) = gpu.spread(dims(&x)[0] * UNITS);
     let [x, weight, bias, out] = [&x, &weight, &bias, &output].map(array);
@@ -77,8 +78,9 @@ pub fn activate<R: CubeRuntime>(
 ) -> CubeTensor<R> {
     let [rows, width] = dims(&x);
     let width = if is_gated { width / 2 } else { width };
-    let (output, (count, dim)) = (gpu.empty([rows, width], DType::F32), gpu.spread(rows * width));
-    squash::launch(
+    let output = gpu.empty([rows, width], DType::F32);
+    let (count, dim) = gpu.spread(rows * width);
+    activation::launch(
         &gpu.client,
         count,
         dim,
@@ -92,7 +94,7 @@ pub fn activate<R: CubeRuntime>(
 }
 
 #[cube(launch)]
-fn squash(
+fn activation(
     x: &Array<f32>,
     out: &mut Array<f32>,
     width: usize,
@@ -120,9 +122,10 @@ pub fn rotate<R: CubeRuntime>(
     angles: CubeTensor<R>,
 ) -> CubeTensor<R> {
     let [rows, width] = dims(&qkv);
-    let (output, (count, dim)) = (gpu.empty([rows, width], DType::F32), gpu.spread(rows * width));
-    let turned = (heads.queries + heads.keys) * heads.dim;
-    turn::launch(
+    let output = gpu.empty([rows, width], DType::F32);
+    let (count, dim) = gpu.spread(rows * width);
+    let rotated = (heads.queries + heads.keys) * heads.dim;
+    rope::launch(
         &gpu.client,
         count,
         dim,
@@ -130,25 +133,25 @@ pub fn rotate<R: CubeRuntime>(
         array(&angles),
         array(&output),
         width,
-        turned,
+        rotated,
         heads.dim / 2,
     );
     output
 }
 
 #[cube(launch)]
-fn turn(
+fn rope(
     qkv: &Array<f32>,
     angles: &Array<f32>,
     out: &mut Array<f32>,
     width: usize,
-    turned: usize,
+    rotated: usize,
     half: usize,
 ) {
     let at = ABSOLUTE_POS;
     if at < out.len() {
         let mut value = qkv[at];
-        if at % width < turned {
+        if at % width < rotated {
             let angle = at / width * 2 * half + at % half;
             value *= angles[angle];
             if at % (2 * half) < half {

@@ -21,7 +21,9 @@ const SIGN: u32 = 1 << 31;
 /// A change to one value, with a finite number. A removed value stays removed, and no other overflows.
 #[derive(Clone, Copy)]
 pub enum Change {
+    /// Sets it to minus infinity.
     Remove,
+    /// Adds this amount, which may be negative.
     Add(f32),
     /// Divides a positive value, and multiplies any other.
     Divide(f32),
@@ -31,15 +33,20 @@ const REMOVE: u32 = 0;
 const ADD: u32 = 1;
 const DIVIDE: u32 = 2;
 
-pub struct Request<'a, R: CubeRuntime> {
+/// What to bring back from one row of logits.
+pub struct SelectionRequest<'a, R: CubeRuntime> {
+    /// The logits of a whole pass, on the device.
     pub rows: &'a Rows<Gpu<R>>,
+    /// The index of the row that is wanted.
     pub row: usize,
     /// The changes to make, by column and in order, and how many of the greatest values to return.
     /// `None` returns the row as it is.
     pub best: Option<(Vec<(u32, Change)>, usize)>,
 }
 
-pub enum Reply {
+/// What comes back for a [`SelectionRequest`].
+pub enum SelectionReply {
+    /// The whole row, unchanged.
     Row(Vec<f32>),
     /// Columns with their values: the greatest before the changes, and then the greatest after them.
     /// Ties go to the lower column, and NaN beats any number.
@@ -48,15 +55,19 @@ pub enum Reply {
 
 impl<R: CubeRuntime> Gpu<R> {
     /// Sends the requests off. The result waits for their replies, which come in one read.
-    pub fn select(&self, requests: &[Request<R>]) -> impl FnOnce() -> io::Result<Vec<Reply>> + Send + use<R> {
+    pub fn select(
+        &self,
+        requests: &[SelectionRequest<R>],
+    ) -> impl FnOnce() -> io::Result<Vec<SelectionReply>> + Send + use<R> {
         let (narrow, whole): (Vec<_>, Vec<_>) = requests.iter().partition(|request| request.best.is_some());
         let counts: Vec<_> =
             requests.iter().map(|request| request.best.as_ref().map(|best| best.1)).collect();
-        let (width, places) = (requests[0].rows.dims()[1], 1 + counts.iter().flatten().max().unwrap_or(&0));
+        let width = requests[0].rows.dims()[1];
+        let places = 1 + counts.iter().flatten().max().unwrap_or(&0);
         let read = self.run(|| {
             let best = (!narrow.is_empty()).then(|| self.best(&narrow, places).handle);
             let rows = (!whole.is_empty()).then(|| gather(&whole).handle);
-            send_for(self.client.clone(), best.into_iter().chain(rows).collect())
+            start_read(self.client.clone(), best.into_iter().chain(rows).collect())
         });
         move || {
             let bytes = cubecl::future::block_on(read).map_err(io::Error::other)?;
@@ -65,9 +76,9 @@ impl<R: CubeRuntime> Gpu<R> {
             let pair = |&[column, bits]: &[u32; 2]| (column, f32::from_bits(bits));
             let reply = |count: Option<usize>| match count {
                 Some(count) => {
-                    Some(Reply::Best(best.next()?[..=count.min(width)].iter().map(pair).collect()))
+                    Some(SelectionReply::Best(best.next()?[..=count.min(width)].iter().map(pair).collect()))
                 }
-                None => rows.next().map(Reply::Row),
+                None => rows.next().map(SelectionReply::Row),
             };
             counts
                 .into_iter()
@@ -77,8 +88,9 @@ impl<R: CubeRuntime> Gpu<R> {
         }
     }
 
-    fn best(&self, requests: &[&Request<R>], places: usize) -> burn_cubecl::tensor::CubeTensor<R> {
-        let (rows, width) = (gather(requests), requests[0].rows.dims()[1]);
+    fn best(&self, requests: &[&SelectionRequest<R>], places: usize) -> burn_cubecl::tensor::CubeTensor<R> {
+        let rows = gather(requests);
+        let width = requests[0].rows.dims()[1];
         let found = self.empty([requests.len(), 2 * places], DType::U32);
         let find = |first: usize, end: usize| {
             let (count, dim) = (CubeCount::new_1d(requests.len() as u32), CubeDim::new_1d(UNITS as u32));
@@ -120,7 +132,7 @@ impl<R: CubeRuntime> Gpu<R> {
 }
 
 /// Queues a read now. The future that CubeCL returns borrows its client, so it is polled once inside one that owns it.
-fn send_for<R: CubeRuntime>(
+fn start_read<R: CubeRuntime>(
     client: ComputeClient<R>,
     handles: Vec<Handle>,
 ) -> DynFut<Result<Vec<Bytes>, ServerError>> {
@@ -132,8 +144,8 @@ fn send_for<R: CubeRuntime>(
 }
 
 /// A copy of the rows, since several texts may be asking about one.
-fn gather<R: CubeRuntime>(requests: &[&Request<R>]) -> burn_cubecl::tensor::CubeTensor<R> {
-    let of_one_pass = |requests: &[&Request<R>]| {
+fn gather<R: CubeRuntime>(requests: &[&SelectionRequest<R>]) -> burn_cubecl::tensor::CubeTensor<R> {
+    let of_one_pass = |requests: &[&SelectionRequest<R>]| {
         let rows: Vec<u32> = requests.iter().map(|request| request.row as u32).collect();
         requests[0].rows.clone().select(0, Tensor::<_, 1, Int>::from_data(&rows[..], &Default::default()))
     };
@@ -178,7 +190,12 @@ fn beats(rank: u32, column: u32, other_rank: u32, other_column: u32) -> bool {
 
 /// Leaves the best of every unit's pair in the first place of `ranks` and `columns`.
 #[cube]
-fn contest(ranks: &mut SharedMemory<u32>, columns: &mut SharedMemory<u32>, own_rank: u32, own_column: u32) {
+fn reduce_best(
+    ranks: &mut SharedMemory<u32>,
+    columns: &mut SharedMemory<u32>,
+    own_rank: u32,
+    own_column: u32,
+) {
     let unit = UNIT_POS as usize;
     sync_cube();
     ranks[unit] = own_rank;
@@ -222,7 +239,7 @@ fn take_greatest(
         }
     }
     for place in first..end {
-        contest(&mut ranks, &mut columns, own_rank, own_column);
+        reduce_best(&mut ranks, &mut columns, own_rank, own_column);
         let (taken_rank, taken) = (ranks[0], columns[0]);
         let owner = taken as usize % UNITS;
         if unit == owner {
@@ -238,7 +255,7 @@ fn take_greatest(
                 next_column = column as u32;
             }
         }
-        contest(&mut ranks, &mut columns, next_rank, next_column);
+        reduce_best(&mut ranks, &mut columns, next_rank, next_column);
         if unit == owner {
             own_rank = ranks[0];
             own_column = columns[0];

@@ -6,31 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use unloop_core::{Result, failure, mistake, require};
 use wait_timeout::ChildExt;
-
-use crate::store::Log;
-use crate::{Record, digest, hex};
-
-/// By [`Command::key`].
-pub type Verdicts = HashMap<String, bool>;
-
-/// A verdict, as it is kept in the run folder.
-#[derive(Serialize, Deserialize)]
-pub struct Line {
-    pub key: String,
-    pub correct: bool,
-}
-
-/// The latest on each text.
-pub fn read_verdicts(run: &Path) -> Result<Verdicts> {
-    let mut verdicts = Verdicts::default();
-    Log::Checks.read(run, |line: Line| verdicts.extend([(line.key, line.correct)]))?;
-    Ok(verdicts)
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,17 +34,13 @@ impl Command {
         Ok(command)
     }
 
-    /// Names its verdict on one text.
-    pub fn key(&self, record: &Record) -> String {
-        hex(digest(&(self, &record.prompt_key, &record.prompt_id, record.reply())))
-    }
-
     /// Runs it in `folder`, with the reply as its input and the dataset's row in the file `$UNLOOP_ROW`.
     /// Returns whether the reply is right, and the last line of its complaints.
     pub fn run(&self, folder: &Path, row: &Map<String, Value>, reply: &str) -> Result<(bool, String)> {
         let program = &self.command[0];
         let outcome = self.spawn_and_wait(folder, row, reply);
-        let (status, log) = outcome.map_err(|error| mistake!("`check`: cannot run {program}: {error}"))?;
+        let (status, log) =
+            outcome.map_err(|error| mistake!("`check`: cannot run {program}").because(error))?;
         let complaint = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("").to_owned();
         match status.map(|status| (status, status.code())) {
             Some((_, Some(0))) => Ok((true, complaint)),

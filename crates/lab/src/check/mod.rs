@@ -1,7 +1,7 @@
 //! Task scoring: how a reply is read, to tell whether it is right.
 
 mod choice;
-pub mod command;
+mod command;
 mod json;
 mod number;
 mod text;
@@ -12,21 +12,27 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use unloop_core::{Result, mistake, require, suggest};
 
-use self::command::Command;
-use crate::Record;
+pub use self::command::Command;
+use crate::names::plain;
 
 /// The checks that need no settings.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reading {
+    /// The reply begins with the answer.
     Prefix,
+    /// The reply's marked number, or else its last, is the answer.
     Number,
+    /// The reply gives the answer's letter.
     Choice,
+    /// The answer is somewhere in the reply, in any case.
     Contains,
+    /// The reply holds valid JSON, which equals the answer if there is one.
     Json,
 }
 
 impl Reading {
+    /// The check with this name, in any case.
     pub fn named(name: &str) -> Result<Self> {
         let names = ["prefix", "number", "choice", "contains", "json"];
         serde_json::from_value(name.to_lowercase().into())
@@ -34,7 +40,7 @@ impl Reading {
     }
 
     /// For an experiment with no `check`. A worked solution that ends as GSM8K's do is no prefix.
-    fn usual(answer: &Value) -> Self {
+    pub(crate) fn usual(answer: &Value) -> Self {
         if answer.as_str().is_some_and(number::has_marked_answer) { Self::Number } else { Self::Prefix }
     }
 
@@ -55,7 +61,8 @@ impl Reading {
         Ok(())
     }
 
-    fn passes(self, reply: &str, answer: Option<&Value>) -> Option<bool> {
+    /// `None` if it needs an answer and has none.
+    pub(crate) fn passes(self, reply: &str, answer: Option<&Value>) -> Option<bool> {
         let any = |test: fn(&str, &str) -> bool| {
             Some(alternatives(answer?).iter().any(|answer| test(reply, answer)))
         };
@@ -96,7 +103,7 @@ impl Check {
         if let Some(name) = written.as_str() {
             Reading::named(name).map(Self::Reading)
         } else if let Some(regex) = only("regex") {
-            Regex::new(regex).map_err(|error| mistake!("`check`: {error}"))?;
+            Regex::new(regex).map_err(|error| mistake!("`check`").because(error))?;
             Ok(Self::Regex { regex: regex.to_owned() })
         } else if let Some(column) = only("column") {
             Ok(Self::Column { column: column.to_owned() })
@@ -110,36 +117,8 @@ impl Check {
     }
 }
 
-/// A check, ready to score records.
-pub struct Checker {
-    check: Option<Check>,
-    regex: Option<Regex>,
-    verdicts: command::Verdicts,
-}
-
-impl Checker {
-    /// `verdicts` are those that a command gave during the run. A report never starts one.
-    pub fn new(check: Option<&Check>, verdicts: command::Verdicts) -> Self {
-        let regex = if let Some(Check::Regex { regex }) = check { Regex::new(regex).ok() } else { None };
-        Self { check: check.cloned(), regex, verdicts }
-    }
-
-    /// `None` if there is nothing to check the record against.
-    pub fn is_correct(&self, record: &Record) -> Option<bool> {
-        let (reply, answer) = (record.reply(), record.answer.as_ref());
-        match &self.check {
-            None => Reading::usual(answer?).passes(reply, answer),
-            Some(_) if record.is_unchecked => None,
-            Some(Check::Reading(reading)) => reading.passes(reply, answer),
-            Some(Check::Column { .. }) => record.check?.passes(reply, answer),
-            Some(Check::Regex { .. }) => Some(matches(self.regex.as_ref()?, reply, answer)),
-            Some(Check::Command(command)) => self.verdicts.get(&command.key(record)).copied(),
-        }
-    }
-}
-
 /// The last match must be the answer, if there is one. Its first group stands for it, if it has any.
-fn matches(regex: &Regex, reply: &str, answer: Option<&Value>) -> bool {
+pub fn matches_regex(regex: &Regex, reply: &str, answer: Option<&Value>) -> bool {
     let Some(groups) = regex.captures_iter(reply).last() else { return false };
     let found = groups.iter().skip(1).flatten().next().unwrap_or(groups.get_match()).as_str().trim();
     answer.is_none_or(|answer| alternatives(answer).iter().any(|answer| answer == found))
@@ -153,7 +132,7 @@ fn alternatives(answer: &Value) -> Vec<String> {
         Value::Number(number) if number.is_f64() => {
             vec![number.as_f64().unwrap_or_default().to_string(), number.to_string()]
         }
-        other => vec![crate::plain(other).trim().to_owned()],
+        other => vec![plain(other).trim().to_owned()],
     }
 }
 
@@ -173,7 +152,7 @@ mod tests {
     #[test]
     fn a_regex_finds_the_answer_or_is_the_test_itself() {
         let test = |regex, answer: Option<Value>| {
-            matches(&Regex::new(regex).unwrap(), "It is red. No, it is blue.", answer.as_ref())
+            matches_regex(&Regex::new(regex).unwrap(), "It is red. No, it is blue.", answer.as_ref())
         };
         assert!(
             test(r"is (\w+)", Some(json!("blue")))

@@ -71,14 +71,18 @@ pub fn rows(text: &str, usual: u8, columns: &[&str]) -> Result<Vec<Row>> {
     };
     let has_quoting = !(has_tab_in_each(raw(&header)) && has_stray_marks());
 
-    let (mut rows, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut rows = Vec::new();
+    let mut line = 1;
+    let mut counted = 0;
     for record in reader(text, delimiter, has_quoting).records() {
         let record = record.map_err(|error| mistake!("{error}"))?;
         if start(&record) <= start(&header) || record.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
         let raw = raw(&record);
-        line += text[std::mem::replace(&mut counted, text.len() - raw.len())..counted].matches('\n').count();
+        let offset = text.len() - raw.len();
+        line += text[counted..offset].matches('\n').count();
+        counted = offset;
         let remedy = "quote the whole cell, and double the marks inside it";
         let quoted = if has_quoting { quoted_cells(raw, &record) } else { Some(vec![false; record.len()]) };
         let quoted = quoted

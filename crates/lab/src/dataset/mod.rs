@@ -1,12 +1,12 @@
 //! From a file of rows to the prompts of an experiment.
 
+mod conversation;
 mod delimited;
 mod parquet;
 mod passages;
 mod row;
-mod steps;
 mod table;
-mod thread;
+mod turns;
 mod workbook;
 
 use std::path::{Path, PathBuf};
@@ -20,16 +20,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use unloop_core::{Result, mistake, require};
 
+pub use self::conversation::PromptText;
+pub(crate) use self::conversation::{Conversation, PREVIOUS, Turn};
+use self::conversation::{Part, parse_template};
 use self::passages::Cutter;
 pub(crate) use self::row::Row;
-use self::steps::INPUTS;
 pub(crate) use self::table::read_rows;
-pub use self::thread::Asked;
-pub(crate) use self::thread::{PREVIOUS, Step, Thread};
-use self::thread::{Part, parse_template};
+use self::turns::INPUTS;
 use crate::check::{Check, Reading};
-use crate::experiment::ModelName;
-use crate::{Host, Overrides, short_names};
+use crate::hash::digest;
+use crate::host::Host;
+use crate::model_name::ModelName;
+use crate::names::short_names;
 
 /// The `[prompts]` table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,23 +75,29 @@ pub(crate) enum Selection {
 }
 
 impl Prompts {
-    /// Applies the command line's settings, and checks what can be checked without the file.
-    pub fn settle(&mut self, folder: &Path, overrides: &Overrides) -> Result<()> {
+    /// Applies the command line's `file` and `limit`, and checks what can be checked without reading the file.
+    pub fn settle(&mut self, folder: &Path, file: Option<&str>, limit: Option<usize>) -> Result<()> {
         self.tokenizer_model = self.tokenizer.as_deref().map(|name| ModelName::new(name, folder));
-        self.file = overrides.prompts.clone().unwrap_or(self.file.clone());
+        if let Some(file) = file {
+            self.file = file.to_owned();
+        }
         require!(
             !self.file.is_empty(),
             "the prompts' `file` is missing; set it under [prompts], or give --prompts"
         );
-        let folder = if overrides.prompts.is_some() { Path::new("") } else { folder };
+        let folder = if file.is_some() { Path::new("") } else { folder };
         self.path = (!self.file.starts_with("hf://")).then(|| folder.join(&self.file));
 
         require!(
             self.limit.is_none() || self.sample.is_none(),
             "`limit` and `sample` both choose the prompts; keep one"
         );
-        if let Some(limit) = overrides.limit {
-            *(if self.sample.is_some() { &mut self.sample } else { &mut self.limit }) = Some(limit);
+        if let Some(limit) = limit {
+            if self.sample.is_some() {
+                self.sample = Some(limit);
+            } else {
+                self.limit = Some(limit);
+            }
         }
         require!(self.limit.or(self.sample) != Some(0), "no prompts are chosen; take 1 or more");
         require!(
@@ -109,7 +117,7 @@ impl Prompts {
             .as_deref()
             .map(Regex::new)
             .transpose()
-            .map_err(|error| mistake!("`documents`: {error}"))
+            .map_err(|error| mistake!("`documents`").because(error))
     }
 
     /// The table as a manifest shows it, with no absolute path.
@@ -136,7 +144,7 @@ impl Prompts {
         model: &str,
         max_tokens: usize,
         selection: Selection,
-    ) -> Result<Vec<Thread>> {
+    ) -> Result<Vec<Conversation>> {
         let path = self.path.clone().map_or_else(|| host.fetch(&self.file), Ok)?;
         let mut rows = read_rows(&path, &[&INPUTS[..], &self.fields()].concat())?;
         let in_file = |error: unloop_core::Error| error.within(&self.file);
@@ -182,7 +190,7 @@ impl Prompts {
             "{}: no row has an `answer` for `check` to compare with; add that column, or remove `check`",
             self.file
         );
-        self.threads(&rows).map_err(in_file)
+        self.conversations(&rows).map_err(in_file)
     }
 
     fn select(&self, rows: Vec<Row>, selection: Selection) -> Result<Vec<Row>> {
@@ -206,8 +214,8 @@ impl Prompts {
         );
         if let Selection::HeldOut(count) = selection {
             let marks = |row: &Row| {
-                let group = row.label("group").map(|group| crate::digest(&group));
-                group.into_iter().chain([crate::digest(
+                let group = row.label("group").map(|group| digest(&group));
+                group.into_iter().chain([digest(
                     &[&INPUTS[..], &self.fields()]
                         .concat()
                         .iter()
@@ -236,20 +244,22 @@ impl Prompts {
             .collect())
     }
 
-    fn threads(&self, rows: &[Row]) -> Result<Vec<Thread>> {
+    fn conversations(&self, rows: &[Row]) -> Result<Vec<Conversation>> {
         let is_chain = self.fields().contains(&PREVIOUS);
-        let mut threads: IndexMap<Option<String>, Vec<Step>> = IndexMap::new();
+        let mut conversations: IndexMap<Option<String>, Vec<Turn>> = IndexMap::new();
         for row in rows {
-            threads
+            conversations
                 .entry(row.label(if is_chain { "group" } else { "id" }))
                 .or_default()
-                .extend(self.steps(row, is_chain)?);
+                .extend(self.turns(row, is_chain)?);
         }
         let mut seen: HashMap<u128, u64> = HashMap::default();
-        let thread = |steps: Vec<Step>| {
-            let count = seen.entry(crate::digest(&(&steps[0].parts, &steps[0].opening))).or_default();
-            Thread { steps, occurrence: std::mem::replace(count, *count + 1) }
+        let conversation = |turns: Vec<Turn>| {
+            let count = seen.entry(digest(&(&turns[0].parts, &turns[0].opening))).or_default();
+            let occurrence = *count;
+            *count += 1;
+            Conversation { turns, occurrence }
         };
-        Ok(threads.into_values().map(thread).collect())
+        Ok(conversations.into_values().map(conversation).collect())
     }
 }

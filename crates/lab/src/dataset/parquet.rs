@@ -14,14 +14,15 @@ use super::Row;
 use super::table::FILE_LIMIT;
 
 pub fn rows(bytes: Vec<u8>) -> Result<Vec<Row>> {
-    let invalid = |error: ParquetError| mistake!("this is not valid Parquet: {error}");
+    let invalid = |error: ParquetError| mistake!("this is not valid Parquet").because(error);
     let reader = SerializedFileReader::new(bytes::Bytes::from(bytes)).map_err(invalid)?;
     let schema = reader.metadata().file_metadata().schema();
     let is_wanted = |column: &&Arc<Type>| is_readable(column) && !column.name().starts_with("__index_level_");
     let columns = schema.get_fields().iter().filter(is_wanted).cloned().collect();
     let projection = Type::group_type_builder(schema.name()).with_fields(columns).build().map_err(invalid)?;
 
-    let (mut rows, mut size) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut size = 0;
     for (number, row) in (1..).zip(reader.get_row_iter(Some(projection)).map_err(invalid)?) {
         let cells = row
             .map_err(invalid)?

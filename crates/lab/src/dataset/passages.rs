@@ -22,15 +22,17 @@ impl Cutter<'_> {
         let decode = |from: usize, to: usize| {
             String::from_utf8_lossy(&self.vocabulary.decode(&tokens[from..to])).into_owned()
         };
-        let (mut passages, mut start) = (Vec::new(), 0usize);
+        let mut passages = Vec::new();
+        let mut start = 0usize;
         while passages.len() < most
             && let Some(middle) = whole(start.saturating_add(self.prompt_tokens))
             && let Some(end) = whole(middle.saturating_add(self.reference_tokens))
         {
             let prompt = decode(start, middle);
             // Some tokenizers put a space before the text.
-            let added = usize::from(start == 0 && prompt.starts_with(' ') && !text.starts_with(' '));
-            passages.push((prompt[added..].to_owned(), decode(middle, end)));
+            let has_added_space = start == 0 && prompt.starts_with(' ') && !text.starts_with(' ');
+            let prompt = if has_added_space { prompt[1..].to_owned() } else { prompt };
+            passages.push((prompt, decode(middle, end)));
             start = end;
         }
         Ok(passages)
@@ -44,10 +46,9 @@ impl Cutter<'_> {
             let text = row.text(column)?.to_owned();
             match (documents, texts.last_mut()) {
                 (Some(start), Some((_, document))) if !start.is_match(&text) => {
-                    document.extend(
-                        (!text.is_empty() && !document.ends_with('\n') && !document.is_empty())
-                            .then_some('\n'),
-                    );
+                    if !text.is_empty() && !document.ends_with('\n') && !document.is_empty() {
+                        document.push('\n');
+                    }
                     document.push_str(&text);
                 }
                 _ => texts.push((row, text)),
@@ -55,7 +56,8 @@ impl Cutter<'_> {
         }
         texts.retain(|(_, text)| documents.is_none() || !text.is_empty());
 
-        let (mut cut, mut too_short) = (Vec::new(), 0);
+        let mut cut = Vec::new();
+        let mut too_short = 0;
         for (number, (row, text)) in (1..).zip(texts) {
             let passages = self.passages(&text, if documents.is_some() { usize::MAX } else { 1 })?;
             too_short += usize::from(passages.is_empty());

@@ -3,6 +3,8 @@
 use serde_json::{Map, Value};
 use unloop_core::{Result, mistake, require};
 
+use crate::names::plain;
+
 pub struct Row {
     /// Where the row is, for messages: its line in a text file, or else its number.
     pub line: usize,
@@ -64,6 +66,6 @@ impl Row {
 
     /// A cell that names something, and so may be a number. Blank is absent.
     pub fn label(&self, column: &str) -> Option<String> {
-        self.get(column).map(|value| crate::plain(value).trim().to_owned()).filter(|label| !label.is_empty())
+        self.get(column).map(|value| plain(value).trim().to_owned()).filter(|label| !label.is_empty())
     }
 }

@@ -27,7 +27,7 @@ fn parse(path: &Path, bytes: Vec<u8>, columns: &[&str]) -> Result<Vec<Row>> {
         "gz" => unpacked(read_up_to(flate2::read::MultiGzDecoder::new(&bytes[..]), FILE_LIMIT)?),
         "zst" | "zstd" => {
             let stream =
-                zstd::Decoder::new(&bytes[..]).map_err(|error| mistake!("cannot read it: {error}"))?;
+                zstd::Decoder::new(&bytes[..]).map_err(|error| mistake!("cannot read it").because(error))?;
             unpacked(read_up_to(stream, FILE_LIMIT)?)
         }
         "jsonl" | "ndjson" | "json" => json(&text()?, columns[0]),
@@ -65,11 +65,15 @@ fn json(text: &str, bare_column: &str) -> Result<Vec<Row>> {
         Value::String(_) => Row::new(line, [(bare_column.to_owned(), value)]),
         other => Err(mistake!("line {line}: a row must be an object or a string, not {other:.40}")),
     };
-    let (mut rows, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut rows = Vec::new();
+    let mut line = 1;
+    let mut counted = 0;
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     while let Some(value) = values.next() {
-        line += text[std::mem::replace(&mut counted, values.byte_offset())..counted].matches('\n').count();
-        match value.map_err(|error| mistake!("this is not valid JSON: {error}"))? {
+        let offset = values.byte_offset();
+        line += text[counted..offset].matches('\n').count();
+        counted = offset;
+        match value.map_err(|error| mistake!("this is not valid JSON").because(error))? {
             Value::Array(items) if rows.is_empty() && text[counted..].trim().is_empty() => {
                 return (1..).zip(items).map(|(number, item)| row(number, item)).collect();
             }

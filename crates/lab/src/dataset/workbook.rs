@@ -10,7 +10,7 @@ use super::Row;
 use super::delimited::{HEADER_WITHIN, names_column, no_header};
 
 pub fn rows(bytes: Vec<u8>, columns: &[&str]) -> Result<Vec<Row>> {
-    let invalid = |error: calamine::Error| mistake!("this is not a valid workbook: {error}");
+    let invalid = |error: calamine::Error| mistake!("this is not a valid workbook").because(error);
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(&bytes[..])).map_err(invalid)?;
     for name in workbook.sheet_names() {
         let sheet = workbook.worksheet_range(&name).map_err(invalid)?;

@@ -1,6 +1,5 @@
 //! The experiment file, read and checked.
 
-mod model_name;
 mod source;
 mod sweep;
 
@@ -8,32 +7,22 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::{Spanned, Value};
 use unloop_core::{Error, Limits, Precision, Result, mistake, read_text, require};
 use unloop_strategies::{Recipe, Spec, phrase_list};
 
-pub use self::model_name::ModelName;
 use self::source::{FILE_LIMIT, Source};
 pub use self::sweep::{Axis, Point, Sweep, substitute};
 use crate::check::Check;
-use crate::dataset::Prompts;
-use crate::store::ArmFacts;
+use crate::dataset::{Conversation, Prompts, Selection};
+use crate::hash::hex;
+use crate::host::Host;
+use crate::model_name::ModelName;
+use crate::store::{ArmFacts, Eos, HUMAN};
 
 const MOST_ARMS: usize = 10_000;
 const MOST_TOKENS: usize = 10_000_000;
-/// The name of the row for the dataset's references.
-pub const HUMAN: &str = "human";
-
-/// What end-of-sequence does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Eos {
-    #[default]
-    Stop,
-    /// It is never drawn, so that all texts have one length.
-    Ban,
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -71,13 +60,16 @@ struct WrittenArm {
 /// Settings from the command line, which overrule the file's.
 #[derive(Default)]
 pub struct Overrides {
+    /// Unless it is empty, the models to use instead of the file's.
     pub models: Vec<String>,
+    /// The dataset to use instead of the file's.
     pub prompts: Option<String>,
+    /// How many prompts to use.
     pub limit: Option<usize>,
 }
 
 /// An `[[arm]]` of the file, with its sweep not yet expanded.
-pub(crate) struct Family {
+pub(crate) struct ArmFamily {
     pub name: String,
     /// The arm's own strategies and then the common ones, each with its file and line.
     pub strategies: Vec<(Value, String)>,
@@ -85,7 +77,7 @@ pub(crate) struct Family {
     place: String,
 }
 
-impl Family {
+impl ArmFamily {
     pub fn is_swept(&self) -> bool {
         self.sweep.grids.iter().any(|grid| !grid.is_empty())
     }
@@ -115,7 +107,9 @@ pub(crate) fn check_names(arms: &[Arm]) -> Result<()> {
     Ok(())
 }
 
+/// An experiment file, read and checked.
 pub struct Experiment {
+    /// The file's name, without its extension.
     pub name: String,
     /// Where its models run, unless the command line says, and where the file says so.
     pub device: Option<(String, String)>,
@@ -131,12 +125,13 @@ pub struct Experiment {
     pub(crate) phrases: Vec<String>,
     pub(crate) check: Option<Check>,
     pub(crate) prompts: Prompts,
-    pub(crate) families: Vec<Family>,
+    pub(crate) families: Vec<ArmFamily>,
     /// How many strategies at the end of each family's are the common ones.
     pub(crate) common: usize,
 }
 
 impl Experiment {
+    /// Reads the file and those that it extends. It loads no model and no dataset.
     pub fn read(path: &Path, overrides: &Overrides) -> Result<Self> {
         let source = Source::read(path)?;
         let place = |span: Range<usize>| source.place(span);
@@ -184,7 +179,7 @@ impl Experiment {
         let prompts_span = written.prompts.as_ref().map_or(0..0, Spanned::span);
         let mut prompts = written.prompts.map(Spanned::into_inner).unwrap_or_default();
         prompts.check = written.check.clone();
-        prompts.settle(&folder, overrides).map_err(at(prompts_span))?;
+        prompts.settle(&folder, overrides.prompts.as_deref(), overrides.limit).map_err(at(prompts_span))?;
 
         let family = |arm: &WrittenArm| {
             let strategies = arm
@@ -196,10 +191,11 @@ impl Experiment {
             let sweep = arm.sweep.as_ref().map(|sweep| {
                 Sweep::new(sweep.get_ref(), strategies.iter().map(|spec| &spec.0)).map_err(at(sweep.span()))
             });
-            let (name, sweep) = (arm.name.get_ref().clone(), sweep.transpose()?.unwrap_or_default());
-            Ok(Family { name, strategies, sweep, place: place(arm.name.span()) })
+            let name = arm.name.get_ref().clone();
+            let sweep = sweep.transpose()?.unwrap_or_default();
+            Ok(ArmFamily { name, strategies, sweep, place: place(arm.name.span()) })
         };
-        let families: Vec<Family> = written.arm.get_ref().iter().map(family).collect::<Result<_>>()?;
+        let families: Vec<ArmFamily> = written.arm.get_ref().iter().map(family).collect::<Result<_>>()?;
         require!(!families.is_empty(), "{}: there are no arms; add an [[arm]]", place(written.arm.span()));
 
         Ok(Self {
@@ -221,9 +217,15 @@ impl Experiment {
         })
     }
 
+    /// Reads the selected prompts from the dataset.
+    pub(crate) fn load_prompts(&self, host: &dyn Host, selection: Selection) -> Result<Vec<Conversation>> {
+        self.prompts.load(host, &self.models[0].location, self.limits.max_tokens, selection)
+    }
+
     /// Every arm, with the sweeps expanded. The first is the baseline.
     pub(crate) fn arms(&self) -> Result<Vec<Arm>> {
-        let (mut arms, mut count) = (Vec::new(), 0usize);
+        let mut arms = Vec::new();
+        let mut count = 0usize;
         for family in &self.families {
             count = count.saturating_add(family.sweep.len());
             require!(
@@ -240,7 +242,7 @@ impl Experiment {
         Ok(arms)
     }
 
-    pub(crate) fn arm(&self, family: &Family, point: &Point) -> Result<Arm> {
+    pub(crate) fn arm(&self, family: &ArmFamily, point: &Point) -> Result<Arm> {
         let spec = |(written, place): &(Value, String)| {
             substitute(written, point)
                 .and_then(|spec| Spec::from_toml(&spec))
@@ -257,7 +259,7 @@ impl Experiment {
                 .iter()
                 .map(|(key, value)| (key.clone(), serde_json::to_value(value).unwrap_or_default()))
                 .collect(),
-            fingerprint: crate::hex(recipe.fingerprint()),
+            fingerprint: hex(recipe.fingerprint()),
             strategies,
         };
         Ok(Arm { facts, recipe, place: family.place.clone() })
@@ -287,8 +289,8 @@ fn names(value: &Value) -> Result<Vec<&str>> {
 fn unique<T: Eq + std::hash::Hash + std::fmt::Display>(items: &[T], key: &str) -> Result<()> {
     require!(!items.is_empty(), "{key} is empty; give at least one");
     let mut seen = HashSet::default();
-    items
-        .iter()
-        .find(|&item| !seen.insert(item))
-        .map_or(Ok(()), |twice| Err(mistake!("{key} has {twice} twice; remove one")))
+    for item in items {
+        require!(seen.insert(item), "{key} has {item} twice; remove one");
+    }
+    Ok(())
 }

@@ -70,7 +70,8 @@ impl Source {
 
     /// Each top-level key comes whole from the first file that has it. `false` drops one that is inherited.
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
-        let (mut merged, mut dropped) = (DeTable::new(), Vec::new());
+        let mut merged = DeTable::new();
+        let mut dropped = Vec::new();
         for (_, text) in &self.0 {
             for (key, value) in self.parse(text)?.into_inner() {
                 match merged.get(&key).map(|own| own.get_ref().as_bool()) {
@@ -81,7 +82,9 @@ impl Source {
             }
         }
         merged.remove(EXTENDS);
-        dropped.iter().for_each(|key| drop(merged.remove(key)));
+        for key in &dropped {
+            merged.remove(key);
+        }
         T::deserialize(Deserializer::from(Spanned::new(0..0, merged))).map_err(|error| self.blame(error))
     }
 }

@@ -1,3 +1,5 @@
+//! An arm's `sweep`: the values that its keys run over, and how they are put into its strategies.
+
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;

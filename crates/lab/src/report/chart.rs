@@ -6,8 +6,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use polars::prelude::Column;
 
-use super::statistics::Estimate;
 use super::tables::{number_column, text_column};
+use crate::analysis::Estimate;
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart, less the yellow that fades on white.
 const PALETTE: [RGBColor; 6] = [
@@ -78,7 +78,8 @@ fn printable(label: &str) -> String {
 fn spread(wanted: &[i32], room: Range<i32>) -> Vec<i32> {
     let mut order: Vec<usize> = (0..wanted.len()).collect();
     order.sort_by_key(|&index| wanted[index]);
-    let (mut heights, mut edge) = (wanted.to_vec(), room.start);
+    let mut heights = wanted.to_vec();
+    let mut edge = room.start;
     for &index in &order {
         heights[index] = heights[index].max(edge);
         edge = heights[index] + LABEL_HEIGHT;
@@ -178,10 +179,11 @@ impl Chart {
 
         let mut builder = ChartBuilder::on(&root);
         builder.caption(printable(&self.title), (FONT.0, 20)).margin(10).x_label_area_size(48);
-        match is_rows {
-            true => builder.margin_left(label_width).margin_right(24),
-            false => builder.y_label_area_size(68).margin_right(label_width),
-        };
+        if is_rows {
+            builder.margin_left(label_width).margin_right(24);
+        } else {
+            builder.y_label_area_size(68).margin_right(label_width);
+        }
         let mut chart = builder.build_cartesian_2d(self.range(0), self.range(1))?;
         let tick = |value: &f64| format!("{}", (value * 1e6).round() / 1e6 + 0.0);
         let x_tick = |x: &f64| match self.categories() {

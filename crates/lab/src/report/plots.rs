@@ -4,10 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use unloop_metrics::repeated;
 
-use super::analysis::{Analysis, Cell, Findings};
 use super::chart::{Chart, Point, Series, Style};
-use super::statistics::Estimate;
-use crate::plain;
+use crate::analysis::{Analysis, Cell, Estimate, Findings, Sample};
+use crate::names::plain;
 
 const REPETITION: &str = "seq_rep_4";
 const STRETCHES: usize = 16;
@@ -99,7 +98,7 @@ impl Plotter<'_> {
             .unwrap_or(0);
         let stretch = longest.div_ceil(STRETCHES).max(1);
         let line = |cell: &Cell| {
-            let count = |mut counts: [[f64; 2]; STRETCHES], sample: &super::sample::Sample| {
+            let count = |mut counts: [[f64; 2]; STRETCHES], sample: &Sample| {
                 for (last, flag) in (3..).zip(repeated(&sample.record.generation.tokens[..sample.len], 4)) {
                     let [repeats, all] = &mut counts[last / stretch];
                     (*repeats, *all) = (*repeats + f64::from(flag), *all + 1.0);
@@ -154,7 +153,9 @@ impl Plotter<'_> {
                 .points
                 .extend(Point::new(exactly(x?), cell.estimates[index]));
         }
-        curves.values_mut().for_each(|curve| curve.points.sort_by(|a, b| a.x.total_cmp(&b.x)));
+        for curve in curves.values_mut() {
+            curve.points.sort_by(|a, b| a.x.total_cmp(&b.x));
+        }
         let style = Style::Lines { categories: categories.into_iter().collect() };
         Some(Chart::new(
             &format!("sweep-{key}"),

@@ -2,23 +2,31 @@
 
 use serde::Serialize;
 
-use super::analysis::{Analysis, Cell, Findings, Verdict};
-use super::statistics::Estimate;
+use crate::analysis::{Analysis, Cell, Estimate, Findings, Verdict};
 
+/// A report's findings, written out.
 #[derive(Serialize)]
 pub struct Summary {
+    /// The experiment's name, or those of the runs compared.
     pub name: String,
+    /// What a reader should know about what is missing.
     pub notes: Vec<String>,
+    /// One for each model.
     pub sections: Vec<Section>,
 }
 
 /// One model's findings.
 #[derive(Serialize)]
 pub struct Section {
+    /// The model's name.
     pub model: String,
+    /// The arm that the others are compared with.
     pub baseline: String,
+    /// How many texts there are and how they were compared, in words.
     pub design: String,
+    /// Whether the dataset has references.
     pub has_human: bool,
+    /// One for each arm but the baseline.
     pub verdicts: Vec<ArmVerdict>,
     /// The main metrics, with a row for each arm.
     pub table: Table,
@@ -28,29 +36,41 @@ pub struct Section {
     pub worst: Table,
 }
 
+/// How an arm compares with the baseline, in words.
 #[derive(Serialize)]
 pub struct ArmVerdict {
+    /// The arm's name.
     pub arm: String,
+    /// What follows the name, such as "is better on 2 measures".
     pub headline: String,
+    /// Sentences that name the metrics behind the headline.
     pub details: Vec<String>,
 }
 
+/// Figures by arm.
 #[derive(Serialize)]
 pub struct Table {
+    /// The headings, other than that of the arms' names.
     pub columns: Vec<String>,
+    /// One for each arm that it shows.
     pub rows: Vec<TableRow>,
 }
 
+/// One arm's figures.
 #[derive(Serialize)]
 pub struct TableRow {
+    /// The arm's name.
     pub arm: String,
+    /// One for each column.
     pub figures: Vec<Figure>,
 }
 
 /// A number, written out. Whatever is not known is empty.
 #[derive(Default, Serialize)]
 pub struct Figure {
+    /// The estimate.
     pub value: String,
+    /// Its 95% interval, such as "0.12 to 0.18".
     pub interval: String,
     /// How it compares with the baseline's, if it differs.
     pub verdict: &'static str,
@@ -105,7 +125,8 @@ fn count(number: usize, noun: &str) -> String {
 
 impl Section {
     fn new(analysis: &Analysis, findings: &Findings) -> Self {
-        let (headline, panel) = (analysis.headline(), findings.panel);
+        let headline = analysis.headline();
+        let panel = findings.panel;
         let rest = analysis
             .metrics
             .iter()
@@ -113,8 +134,8 @@ impl Section {
             .filter(|index| !headline.contains(index));
         let seeds =
             panel.arms[0].samples.iter().map(|sample| sample.seed).collect::<foldhash::HashSet<_>>().len();
-        let (texts, groups) =
-            (count(panel.groups.len(), "text"), panel.groups.iter().max().map_or(0, |last| last + 1));
+        let texts = count(panel.groups.len(), "text");
+        let groups = panel.groups.iter().max().map_or(0, |last| last + 1);
         let length = analysis.study.manifests[0].settings.max_tokens;
         let design = format!(
             "Each arm has {texts} of up to {length} tokens, from {} and {}. Intervals are 95%. Differences are paired by prompt and seed, and corrected for {}.",
@@ -193,7 +214,8 @@ fn verdict(analysis: &Analysis, findings: &Findings, cell: &Cell, metrics: &[usi
     let name = |metric: usize| analysis.metrics[metric].name.clone();
     let verdicts = [Verdict::Better, Verdict::Worse, Verdict::Higher, Verdict::Lower, Verdict::NoDifference];
     let change = |metric: usize| {
-        let (difference, format) = (&cell.differences[metric], Format::of(findings, metric));
+        let difference = &cell.differences[metric];
+        let format = Format::of(findings, metric);
         let [arm, baseline] = difference.sides.map(|side| format.number(side));
         format!("{} {baseline} → {arm} (change {})", name(metric), format.interval(difference.estimate))
     };

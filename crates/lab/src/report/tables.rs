@@ -8,10 +8,9 @@ use serde_json::Value;
 use unloop_core::Result;
 use unloop_metrics::Measure;
 
-use super::analysis::{Analysis, Cell, Findings};
-use super::sample::Sample;
-use crate::Record;
-use crate::store::{Folder, GENERATIONS, read_lines};
+use crate::analysis::{Analysis, Cell, Findings, Sample};
+use crate::names::plain;
+use crate::store::{Folder, GENERATIONS, Record, read_lines};
 
 /// Text for a CSV. A spreadsheet would run some texts as formulas, so those get its mark for plain text.
 pub fn text_column<'a>(name: &str, texts: impl IntoIterator<Item = &'a str>) -> Column {
@@ -136,7 +135,7 @@ fn swept(name: &str, values: &[Option<&Value>]) -> Column {
         .or_else(|| all(values, Value::as_f64).map(|values| Column::new(name.into(), values)))
         .or_else(|| all(values, Value::as_bool).map(|values| Column::new(name.into(), values)))
         .unwrap_or_else(|| {
-            Column::new(name.into(), values.iter().map(|value| value.map(crate::plain)).collect::<Vec<_>>())
+            Column::new(name.into(), values.iter().map(|value| value.map(plain)).collect::<Vec<_>>())
         })
 }
 

@@ -8,10 +8,10 @@ use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use rayon::prelude::*;
 use serde::Serialize;
+use unloop_core::Rewind;
 use unloop_metrics::repeated;
 
-use super::sample::Sample;
-use super::study::Panel;
+use crate::analysis::{Panel, Sample};
 
 const TEXTS_IN_A_BLOCK: usize = 200;
 /// The n-grams that are highlighted are those of `seq_rep_4`.
@@ -32,37 +32,80 @@ fn pack(value: &impl Serialize) -> String {
     BASE64_STANDARD.encode(packed.expect("writing to memory cannot fail"))
 }
 
-/// A stretch of text: plain, `[repeated]`, or `[discarded, by whom]`.
+/// A stretch of text: plain, `[repeated]`, `{"inserted": text}` or `[discarded, by whom]`.
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 enum Segment<'a> {
     Plain(&'a str),
     Repeat([&'a str; 1]),
+    Inserted { inserted: &'a str },
     Discarded([&'a str; 2]),
 }
 
-fn segments(sample: &Sample) -> Vec<Segment<'_>> {
-    let (record, len) = (&sample.record, sample.len);
-    let (text, offsets) = (&record.generation.text, record.offsets());
-    let mut is_repeat = vec![false; len];
-    for (start, _) in repeated(&record.generation.tokens[..len], RUN).enumerate().filter(|(_, flag)| *flag) {
-        is_repeat[start..start + RUN].fill(true);
-    }
-    let (mut segments, mut cuts) = (Vec::new(), record.cuts().into_iter().peekable());
-    let (mut token, mut start) = (0, 0);
-    for run in is_repeat.chunk_by(bool::eq).chain([&[][..]]) {
-        token += run.len();
-        let kept = |from: usize, to: usize| {
-            (from < to).then(|| {
-                if run[0] { Segment::Repeat([&text[from..to]]) } else { Segment::Plain(&text[from..to]) }
-            })
-        };
-        while let Some((at, rewind)) = cuts.next_if(|&(at, _)| at < offsets[token] || run.is_empty()) {
-            let at = at.clamp(start, offsets[token]);
-            segments.extend(kept(std::mem::replace(&mut start, at), at));
-            segments.push(Segment::Discarded([&rewind.discarded, &rewind.by]));
+impl<'a> Segment<'a> {
+    /// `None` if there is no text to show.
+    fn kept(text: &'a str, highlight: Highlight) -> Option<Self> {
+        if text.is_empty() {
+            return None;
         }
-        segments.extend(kept(std::mem::replace(&mut start, offsets[token]), start));
+        Some(match highlight {
+            Highlight::Plain => Self::Plain(text),
+            Highlight::Repeat => Self::Repeat([text]),
+            Highlight::Inserted => Self::Inserted { inserted: text },
+        })
+    }
+
+    fn discarded(rewind: &'a Rewind) -> Self {
+        Self::Discarded([&rewind.discarded, &rewind.by])
+    }
+}
+
+/// How a kept token is shown.
+#[derive(Clone, Copy, PartialEq)]
+enum Highlight {
+    Plain,
+    Repeat,
+    Inserted,
+}
+
+/// One for each token that counts. A token that a repair wrote shows as that, even within a repeat.
+fn highlights(sample: &Sample) -> Vec<Highlight> {
+    let generation = &sample.record.generation;
+    let mut highlights = vec![Highlight::Plain; sample.len];
+    for (start, is_repeat) in repeated(&generation.tokens[..sample.len], RUN).enumerate() {
+        if is_repeat {
+            highlights[start..start + RUN].fill(Highlight::Repeat);
+        }
+    }
+    for &token in &generation.inserted {
+        if let Some(highlight) = highlights.get_mut(token) {
+            *highlight = Highlight::Inserted;
+        }
+    }
+    highlights
+}
+
+/// The kept text in runs of one highlight, with each discarded text where it was written.
+fn segments(sample: &Sample) -> Vec<Segment<'_>> {
+    let text = &sample.record.generation.text;
+    let offsets = sample.record.offsets();
+    let mut cuts = sample.record.cuts().into_iter().peekable();
+    let mut segments = Vec::new();
+    let mut token = 0;
+    for run in highlights(sample).chunk_by(|a, b| a == b) {
+        let mut start = offsets[token];
+        token += run.len();
+        let end = offsets[token];
+        while let Some((at, rewind)) = cuts.next_if(|&(at, _)| at < end) {
+            let at = at.max(start);
+            segments.extend(Segment::kept(&text[start..at], run[0]));
+            segments.push(Segment::discarded(rewind));
+            start = at;
+        }
+        segments.extend(Segment::kept(&text[start..end], run[0]));
+    }
+    for (_, rewind) in cuts {
+        segments.push(Segment::discarded(rewind));
     }
     segments
 }
@@ -117,10 +160,10 @@ pub fn texts(panel: &Panel) -> Texts {
 mod tests {
     use serde_json::json;
     use unloop_core::testkit::ToyModel;
-    use unloop_core::{Finish, Generation, Model, Rewind};
+    use unloop_core::{Finish, Generation, Model};
 
     use super::*;
-    use crate::Record;
+    use crate::store::Record;
 
     #[test]
     fn discarded_text_stands_where_it_was_written() {
@@ -148,6 +191,19 @@ mod tests {
             " a",
             ["last", "x"]
         ]);
+        assert_eq!(json!(segments(&sample)), expected);
+    }
+
+    #[test]
+    fn inserted_text_shows_as_that_even_within_a_repeat() {
+        let model = ToyModel::new(0);
+        let text = " the cat sat on the cat sat on a";
+        let mut generation =
+            Generation::of(text.into(), model.vocabulary().tokenizer().encode(text).unwrap(), Finish::Length);
+        generation.inserted = vec![5, 6, 8];
+        let sample = Sample::new(Record::new(model.vocabulary(), String::new(), Vec::new(), generation));
+        let expected =
+            json!([" the cat sat on", [" the"], {"inserted": " cat sat"}, [" on"], {"inserted": " a"}]);
         assert_eq!(json!(segments(&sample)), expected);
     }
 }

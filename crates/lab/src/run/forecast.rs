@@ -7,13 +7,19 @@ use unloop_core::{Batching, Cache, Job, Limits, Prompt, Result, Scheduler};
 use super::RunOptions;
 use super::plan::Plan;
 use crate::dataset::Selection;
+use crate::experiment::Experiment;
+use crate::host::Host;
 use crate::store::Index;
-use crate::{Experiment, Host};
 
+/// What a run would do.
 pub struct Forecast {
+    /// The arms' names, with the sweeps expanded.
     pub arms: Vec<String>,
+    /// How many prompts each arm answers, for each model and seed.
     pub prompts: usize,
+    /// How many generations the run calls for.
     pub generations: usize,
+    /// How many of those are still to make.
     pub missing: usize,
     /// With every text at full length, no rewinds, no work shared between arms, and no judge.
     pub time: Duration,
@@ -24,8 +30,8 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
     const PROBE_TOKENS: usize = 8;
     const PROBE_TIME: Duration = Duration::from_secs(3);
     let mut plan = Plan::new(host, experiment, experiment.arms()?, Selection::Reported, options)?;
-    let (missing, generations) =
-        (plan.missing(&Index::scan(&options.out, &plan.stored)?), plan.tasks().count());
+    let missing = plan.missing(&Index::scan(&options.out, &plan.stored)?);
+    let generations = plan.tasks().count();
 
     let mut time = Duration::ZERO;
     for (index, &missing) in missing.iter().enumerate().filter(|&(_, &missing)| missing > 0) {
@@ -34,7 +40,7 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
             Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
         // Decoding is what takes the time, so the probe's prompts are cut to a token.
         for task in plan.stored.starts(index, plan.shard).take(options.batching.batch.min(missing)) {
-            let job = plan.job(task, &plan.threads[task.thread].ask(0, &[]))?;
+            let job = plan.job(task, &plan.conversations[task.conversation].ask(0, &[]))?;
             let prompt =
                 Prompt::from_tokens(&plan.models[index].vocabulary, job.prompt.tokens[..1].to_vec())?;
             scheduler.submit((), Job::new(prompt, job.chain, Limits::new(PROBE_TOKENS)), Cache::default());

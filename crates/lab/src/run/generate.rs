@@ -3,23 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use unloop_core::{
-    AnyModel, Batching, Cache, Finish, Finished, Generation, Model, Prompt, Result, Scheduler,
-};
+use unloop_core::{AnyModel, Batching, Cache, Finish, Finished, Generation, Prompt, Result, Scheduler};
 
 use super::plan::Plan;
-use crate::Host;
-use crate::dataset::Asked;
+use crate::dataset::PromptText;
+use crate::host::Host;
 use crate::store::{Appender, Index, Task, Work};
-
-type ModelCache = Cache<<AnyModel as Model>::Snapshot>;
 
 /// A generation in flight.
 struct Pending {
     task: Task,
-    asked: Asked,
+    prompt_text: PromptText,
     prompt: Arc<Prompt>,
-    /// The arm's outputs earlier in the thread.
+    /// The arm's outputs earlier in the conversation.
     outputs: Vec<String>,
 }
 
@@ -27,7 +23,7 @@ pub struct Generator<'a> {
     plan: &'a Plan<'a>,
     index: &'a Index,
     out: &'a mut Appender,
-    scheduler: Scheduler<'a, AnyModel, Pending>,
+    scheduler: Scheduler<'a, Pending>,
     done: usize,
     pub failed: usize,
     pub first_error: Option<String>,
@@ -54,8 +50,10 @@ impl<'a> Generator<'a> {
 
     /// Makes the model's `missing` generations.
     pub fn run(&mut self, host: &dyn Host, model: usize, missing: usize) -> Result<Work> {
-        let (plan, max_tokens) = (self.plan, self.plan.experiment.limits.max_tokens);
-        let (started, mut starts) = (Instant::now(), plan.stored.starts(model, plan.shard));
+        let plan = self.plan;
+        let max_tokens = self.plan.experiment.limits.max_tokens;
+        let started = Instant::now();
+        let mut starts = plan.stored.starts(model, plan.shard);
         loop {
             while !self.scheduler.is_full()
                 && let Some(start) = starts.next()
@@ -82,17 +80,17 @@ impl<'a> Generator<'a> {
     }
 
     /// Submits the first task from `from` on that has no generation yet.
-    fn proceed(&mut self, from: Task, mut outputs: Vec<String>, cache: ModelCache) -> Result<()> {
+    fn proceed(&mut self, from: Task, mut outputs: Vec<String>, cache: Cache) -> Result<()> {
         for task in self.plan.stored.onward(from) {
             if self.index.has(self.plan.stored.key(task)) {
                 outputs.push(self.index.read(&[self.plan.stored.key(task)])?.remove(0).generation.text);
                 continue;
             }
-            let asked = self.plan.threads[task.thread].ask(task.step, &outputs);
-            let job = self.plan.job(task, &asked);
+            let prompt_text = self.plan.conversations[task.conversation].ask(task.turn, &outputs);
+            let job = self.plan.job(task, &prompt_text);
             let prompt = job.as_ref().map(|job| job.prompt.clone()).unwrap_or_default();
             let outgrown = prompt.tokens.len() > self.plan.models[task.model].context;
-            let pending = Pending { task, asked, prompt, outputs };
+            let pending = Pending { task, prompt_text, prompt, outputs };
             match job {
                 // The arm's own replies have filled the context.
                 Ok(_) if outgrown => {
@@ -110,18 +108,19 @@ impl<'a> Generator<'a> {
         Ok(())
     }
 
-    fn finish(&mut self, mut pending: Pending, generation: Generation, cache: ModelCache) -> Result<()> {
-        let (text, failed) = (generation.text.clone(), generation.finish == Finish::Error);
-        let next = Task { step: pending.task.step + 1, ..pending.task };
+    fn finish(&mut self, mut pending: Pending, generation: Generation, cache: Cache) -> Result<()> {
+        let text = generation.text.clone();
+        let failed = generation.finish == Finish::Error;
+        let next = Task { turn: pending.task.turn + 1, ..pending.task };
         self.write(&pending, generation)?;
         if !failed {
             pending.outputs.push(text);
             return self.proceed(next, pending.outputs, cache);
         }
         for task in self.plan.stored.onward(next) {
-            let asked = self.plan.threads[task.thread].ask(task.step, &pending.outputs);
-            let orphan = Pending { task, asked, prompt: Arc::default(), outputs: Vec::new() };
-            self.write(&orphan, Generation::failed("an earlier step of its thread failed"))?;
+            let prompt_text = self.plan.conversations[task.conversation].ask(task.turn, &pending.outputs);
+            let orphan = Pending { task, prompt_text, prompt: Arc::default(), outputs: Vec::new() };
+            self.write(&orphan, Generation::failed("an earlier turn of its conversation failed"))?;
         }
         Ok(())
     }
@@ -132,7 +131,7 @@ impl<'a> Generator<'a> {
         self.failed += usize::from(generation.finish == Finish::Error);
         self.out.append(&self.plan.record(
             pending.task,
-            pending.asked.clone(),
+            pending.prompt_text.clone(),
             pending.prompt.tokens.clone(),
             generation,
         ))

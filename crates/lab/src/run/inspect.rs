@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use unloop_core::{AnyModel, Batching, Chain, Job, Model, Prompt, Result, Scheduler, Vocabulary, failure};
 
-use crate::dataset::{Asked, Step, Thread};
-use crate::experiment::{Arm, ModelName};
+use super::second_models::SecondModels;
+use crate::dataset::{Conversation, PromptText, Turn};
+use crate::experiment::{Arm, Experiment};
+use crate::host::Host;
+use crate::identity;
 use crate::judge::Passage;
+use crate::model_name::ModelName;
 use crate::store::ModelFacts;
-use crate::{Experiment, Host, identity};
 
 pub struct ModelPlan {
     pub facts: ModelFacts,
@@ -34,34 +37,37 @@ pub struct Inspector<'a> {
     pub experiment: &'a Experiment,
     pub arms: &'a [Arm],
     /// Those that this run is to answer.
-    pub threads: Vec<&'a Thread>,
+    pub conversations: Vec<&'a Conversation>,
     pub is_chat: bool,
 }
 
 impl Inspector<'_> {
-    fn each_prompt(&self, model: &ModelName, mut check: impl FnMut(Asked) -> Result<()>) -> Result<()> {
-        for thread in &self.threads {
-            for (index, Step { line, id, .. }) in thread.steps.iter().enumerate() {
+    fn each_prompt(&self, model: &ModelName, mut check: impl FnMut(PromptText) -> Result<()>) -> Result<()> {
+        for conversation in &self.conversations {
+            for (index, Turn { line, id, .. }) in conversation.turns.iter().enumerate() {
                 let place = || {
                     format!(
                         "{}: line {line}: prompt `{id}`, for {}",
                         self.experiment.prompts.file, model.name
                     )
                 };
-                check(thread.ask(index, &[])).map_err(|error| error.within(place()))?;
+                check(conversation.ask(index, &[])).map_err(|error| error.within(place()))?;
             }
         }
         Ok(())
     }
 
-    pub fn outline(&self, name: &ModelName) -> Result<Outline> {
+    pub fn outline(&self, name: &ModelName, second_models: &mut SecondModels) -> Result<Outline> {
         let (vocabulary, context) = self.host.outline(&name.location)?;
-        let chain =
-            |arm: &Arm| arm.recipe.build(&vocabulary).map(Arc::new).map_err(|error| error.within(&arm.place));
+        let chain = |arm: &Arm| {
+            let chain = arm.recipe.build(&vocabulary).and_then(|chain| second_models.supply(chain));
+            chain.map(Arc::new).map_err(|error| error.within(&arm.place))
+        };
         let chains = self.arms.iter().map(chain).collect::<Result<_>>()?;
-        let (mut prompt_tokens, mut longest_prompt) = (0, Prompt::default());
-        self.each_prompt(name, |asked| {
-            let prompt = asked.encode(&vocabulary, &self.experiment.prompts.template_args)?;
+        let mut prompt_tokens = 0;
+        let mut longest_prompt = Prompt::default();
+        self.each_prompt(name, |prompt_text| {
+            let prompt = prompt_text.encode(&vocabulary, &self.experiment.prompts.template_args)?;
             prompt.check_fits(context)?;
             prompt_tokens += prompt.tokens.len();
             if prompt.tokens.len() > longest_prompt.tokens.len() {
@@ -86,25 +92,24 @@ impl Inspector<'_> {
         if facts.tokenizer != identity::of_vocabulary(&vocabulary) {
             return Err(failure!("the files of {} changed during the run; run again", name.name));
         }
-        let scheduler = Scheduler::<_, ()>::new(model, batching);
-        for chain in &chains {
-            scheduler.measure(&Job::new(
-                longest_prompt.clone(),
-                chain.clone(),
-                self.experiment.limits.clone(),
-            ))?;
+        let scheduler = Scheduler::<()>::new(model, batching);
+        for (chain, arm) in chains.iter().zip(self.arms) {
+            let job = Job::new(longest_prompt.clone(), chain.clone(), self.experiment.limits.clone());
+            scheduler.check(&job).map_err(|error| error.within(&arm.place))?;
         }
         Ok(ModelPlan { facts, vocabulary, context, chains, prompt_tokens })
     }
 
     pub fn judge(&self, name: &ModelName) -> Result<ModelFacts> {
-        let (model, arguments) = (
-            self.host.load(&name.location, self.experiment.precision)?,
-            &self.experiment.prompts.template_args,
-        );
+        let model = self.host.load(&name.location, self.experiment.precision)?;
+        let arguments = &self.experiment.prompts.template_args;
         if self.is_chat {
-            self.each_prompt(name, |asked| {
-                let passage = Passage { messages: asked.messages.as_deref(), prompt: &asked.text, text: "" };
+            self.each_prompt(name, |prompt_text| {
+                let passage = Passage {
+                    messages: prompt_text.messages.as_deref(),
+                    prompt: &prompt_text.text,
+                    text: "",
+                };
                 passage.encode(model.vocabulary(), arguments).map(drop)
             })?;
         }

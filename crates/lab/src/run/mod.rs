@@ -4,6 +4,7 @@ mod forecast;
 mod generate;
 mod inspect;
 mod plan;
+mod second_models;
 mod verdicts;
 
 use std::path::PathBuf;
@@ -14,15 +15,20 @@ use unloop_core::{Batching, Error, Result, failure, require, suggest};
 pub use self::forecast::{Forecast, forecast};
 use self::generate::Generator;
 use self::plan::Plan;
+use crate::analysis::{Study, read_samples};
 use crate::dataset::Selection;
-use crate::experiment::Arm;
-use crate::report::{Study, Summary, read_samples};
-use crate::store::{Folder, Index, Log, View};
-use crate::{Experiment, Host, Shard};
+use crate::experiment::{Arm, Experiment};
+use crate::host::Host;
+use crate::report::{Summary, publish};
+use crate::store::{Folder, Index, Log, Shard, View};
 
+/// The settings of `unloop run` that are not part of the experiment.
 pub struct RunOptions {
+    /// The run folder.
     pub out: PathBuf,
+    /// How generations share passes of the model.
     pub batching: Batching,
+    /// The part of the prompts to do, if not all.
     pub shard: Option<Shard>,
     /// Arms to generate again, each by its own name or that of its sweep.
     pub redo: Vec<String>,
@@ -46,6 +52,7 @@ impl RunOptions {
     }
 }
 
+/// How a run went.
 pub struct Ran {
     /// A shard leaves the report to `report`.
     pub summary: Option<Summary>,
@@ -62,7 +69,8 @@ pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Re
         read_samples(host, &view, Some(&folder))?;
         return Ok(Ran { summary: None, failure });
     }
-    let summary = Study::new(host, &[view], Some(&folder))?.publish(&folder)?;
+    let study = Study::new(host, &[view], Some(&folder))?;
+    let summary = publish(&study, &folder)?;
     Ok(Ran { summary: Some(summary), failure })
 }
 
@@ -89,7 +97,8 @@ pub(crate) fn fill(
     plan.stored.write(&folder)?;
 
     let index = Index::scan(&folder.path, &plan.stored)?;
-    let (missing, planned) = (plan.missing(&index), plan.tasks().count());
+    let missing = plan.missing(&index);
+    let planned = plan.tasks().count();
     let total: usize = missing.iter().sum();
     host.note(&format!("{planned} generations: {} reused, {total} to make", planned - total));
     if is_whole {
@@ -100,7 +109,8 @@ pub(crate) fn fill(
         }
     }
 
-    let (mut out, mut work) = (folder.appender(Log::Generations), folder.appender(Log::Work));
+    let mut out = folder.appender(Log::Generations);
+    let mut work = folder.appender(Log::Work);
     for (task, key) in plan.stored.references(plan.shard).filter(|&(_, key)| !index.has(key)) {
         out.append(&plan.reference(task, key)?)?;
     }

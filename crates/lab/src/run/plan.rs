@@ -5,18 +5,24 @@ use unloop_core::{AnyModel, Finish, Generation, Job, Result, Token, failure, req
 
 use super::RunOptions;
 use super::inspect::{Inspector, ModelPlan};
-use crate::dataset::{Asked, Selection, Step, Thread};
-use crate::experiment::{Arm, ModelName};
+use super::second_models::SecondModels;
+use crate::analysis::metric_names;
+use crate::dataset::{Conversation, PromptText, Selection, Turn};
+use crate::experiment::{Arm, Experiment, check_names};
+use crate::hash::{digest, hex};
+use crate::host::{Host, hardware};
+use crate::identity;
+use crate::model_name::ModelName;
 use crate::store::{
-    FORMAT, Index, Manifest, ModelFacts, ModelKeys, PromptFacts, Rounds, Settings, StoredPlan, Task,
+    Eos, FORMAT, HUMAN, Index, Manifest, ModelFacts, ModelKeys, PromptFacts, Record, Rounds, RunSettings,
+    Shard, StoredPlan, Task,
 };
-use crate::{Eos, Experiment, Host, Record, Shard, digest, hex, identity};
 
 const MOST_GENERATIONS: usize = 100_000_000;
 
 pub struct Plan<'a> {
     pub experiment: &'a Experiment,
-    pub threads: Vec<Thread>,
+    pub conversations: Vec<Conversation>,
     pub shard: Option<Shard>,
     pub models: Vec<ModelPlan>,
     pub rounds: Rounds,
@@ -34,39 +40,41 @@ impl<'a> Plan<'a> {
         selection: Selection,
         options: &RunOptions,
     ) -> Result<Self> {
-        crate::experiment::check_names(&arms)?;
-        crate::report::metric_names()?;
-        let (shard, mut rounds) = (options.shard, Rounds::read(&options.out)?);
+        check_names(&arms)?;
+        metric_names()?;
+        let shard = options.shard;
+        let mut rounds = Rounds::read(&options.out)?;
         for fingerprint in options.redone(&arms)? {
             rounds.redo(fingerprint, shard);
         }
-        let threads = experiment.prompts.load(
-            host,
-            &experiment.models[0].location,
-            experiment.limits.max_tokens,
-            selection,
-        )?;
-        let steps: usize = threads.iter().map(|thread| thread.steps.len()).sum();
+        let conversations = experiment.load_prompts(host, selection)?;
+        let turns: usize = conversations.iter().map(|conversation| conversation.turns.len()).sum();
         let planned = [experiment.models.len(), experiment.seeds.len(), arms.len()]
             .into_iter()
-            .fold(steps, usize::saturating_mul);
+            .fold(turns, usize::saturating_mul);
         require!(
             planned <= MOST_GENERATIONS,
             "this makes {planned} generations, over the limit of {MOST_GENERATIONS}; split the experiment"
         );
 
-        let own = threads.iter().enumerate().filter(|(index, _)| shard.is_none_or(|shard| shard.has(*index)));
+        let own =
+            conversations.iter().enumerate().filter(|(index, _)| shard.is_none_or(|shard| shard.has(*index)));
         let inspector = Inspector {
             host,
             experiment,
             arms: &arms,
-            threads: own.map(|(_, thread)| thread).collect(),
-            is_chat: threads.iter().flat_map(|thread| &thread.steps).any(|step| step.opening.is_some()),
+            conversations: own.map(|(_, conversation)| conversation).collect(),
+            is_chat: conversations
+                .iter()
+                .flat_map(|conversation| &conversation.turns)
+                .any(|turn| turn.opening.is_some()),
         };
-        let outlines: Vec<_> =
-            experiment.models.iter().map(|name| inspector.outline(name)).collect::<Result<_>>()?;
+        let mut second_models = SecondModels::new(host, experiment.precision);
+        let outlines = experiment.models.iter().map(|name| inspector.outline(name, &mut second_models));
+        let outlines: Vec<_> = outlines.collect::<Result<_>>()?;
         let judge = experiment.judge.as_ref().map(|name| inspector.judge(name)).transpose()?;
-        let (mut models, mut loaded) = (Vec::new(), None);
+        let mut models = Vec::new();
+        let mut loaded = None;
         for (name, outline) in experiment.models.iter().zip(outlines).rev() {
             drop(loaded.take());
             let model = loaded.insert(host.load(&name.location, experiment.precision)?);
@@ -77,10 +85,11 @@ impl<'a> Plan<'a> {
             format: FORMAT,
             unloop: env!("CARGO_PKG_VERSION").to_owned(),
             name: experiment.name.clone(),
-            settings: settings(experiment, &arms, &threads),
+            settings: settings(experiment, &arms, &conversations),
             models: models.iter().map(|model| model.facts.clone()).collect(),
+            second_models: second_models.all_facts(),
             judge,
-            hardware: crate::host::hardware(),
+            hardware: hardware(),
             shard: None,
             planned,
             work: Default::default(),
@@ -89,11 +98,14 @@ impl<'a> Plan<'a> {
             format: FORMAT,
             judge_location: experiment.judge.as_ref().map(ModelName::absolute_location),
             shards: shard.map(|shard| shard.count),
-            models: manifest.models.iter().map(|model| keys(model, &manifest.settings, &rounds)).collect(),
-            prompts: threads.iter().map(prompt_facts).collect(),
+            models: models
+                .iter()
+                .map(|model| keys(model, &second_models, &manifest.settings, &rounds))
+                .collect(),
+            prompts: conversations.iter().map(prompt_facts).collect(),
             manifest,
         };
-        Ok(Self { experiment, threads, shard, models, rounds, stored, loaded })
+        Ok(Self { experiment, conversations, shard, models, rounds, stored, loaded })
     }
 
     /// The model that the plan was made for, and no other that has taken its place since.
@@ -127,13 +139,13 @@ impl<'a> Plan<'a> {
         missing
     }
 
-    pub fn job(&self, task: Task, asked: &Asked) -> Result<Job> {
+    pub fn job(&self, task: Task, prompt_text: &PromptText) -> Result<Job> {
         let model = &self.models[task.model];
-        let prompt = asked.encode(&model.vocabulary, &self.experiment.prompts.template_args)?;
+        let prompt = prompt_text.encode(&model.vocabulary, &self.experiment.prompts.template_args)?;
         let job = Job::new(prompt, model.chains[task.arm].clone(), self.experiment.limits.clone());
         Ok(Job {
             seed: task.seed,
-            occurrence: self.threads[task.thread].occurrence,
+            occurrence: self.conversations[task.conversation].occurrence,
             trace: self.experiment.trace,
             ..job
         })
@@ -142,80 +154,90 @@ impl<'a> Plan<'a> {
     pub fn record(
         &self,
         task: Task,
-        asked: Asked,
+        prompt_text: PromptText,
         prompt_tokens: Vec<Token>,
         generation: Generation,
     ) -> Record {
-        let record = Record::new(&self.models[task.model].vocabulary, asked.text, prompt_tokens, generation);
+        let record =
+            Record::new(&self.models[task.model].vocabulary, prompt_text.text, prompt_tokens, generation);
         let kernels = self.stored.kernels(task.model).to_owned();
-        self.stored.label(task, Record { messages: asked.messages, fields: asked.fields, kernels, ..record })
+        self.stored.label(
+            task,
+            Record { messages: prompt_text.messages, fields: prompt_text.fields, kernels, ..record },
+        )
     }
 
     /// The task's reference in its model's tokens, as the store keeps it under `key`.
     pub fn reference(&self, task: Task, key: u128) -> Result<Record> {
-        let thread = &self.threads[task.thread];
-        let mut texts: Vec<String> = thread.steps[..=task.step]
+        let conversation = &self.conversations[task.conversation];
+        let mut texts: Vec<String> = conversation.turns[..=task.turn]
             .iter()
-            .map(|step| step.reference.clone().unwrap_or_default())
+            .map(|turn| turn.reference.clone().unwrap_or_default())
             .collect();
         let text = texts.pop().unwrap_or_default();
         let tokens = self.models[task.model].vocabulary.tokenizer().encode(&text)?;
         let record = self.record(
             task,
-            thread.ask(task.step, &texts),
+            conversation.ask(task.turn, &texts),
             Vec::new(),
             Generation::of(text, tokens, Finish::Length),
         );
-        Ok(Record {
-            arm: crate::experiment::HUMAN.to_owned(),
-            key: hex(key),
-            kernels: String::new(),
-            ..record
-        })
+        Ok(Record { arm: HUMAN.to_owned(), key: hex(key), kernels: String::new(), ..record })
     }
 }
 
-fn keys(model: &ModelFacts, settings: &Settings, rounds: &Rounds) -> ModelKeys {
-    let mut identity = model.identity();
-    identity.remove("kernels");
+fn keys(
+    model: &ModelPlan,
+    second_models: &SecondModels,
+    settings: &RunSettings,
+    rounds: &Rounds,
+) -> ModelKeys {
+    // A text counts as done on whichever machine it was made.
+    let portable = |facts: &ModelFacts| {
+        let mut identity = facts.identity();
+        identity.remove("kernels");
+        identity
+    };
+    let mut identity = portable(&model.facts);
     let template = identity.remove("template");
-    let Settings { precision, trace, max_tokens, max_draws, stop, eos, .. } = settings;
+    let RunSettings { precision, trace, max_tokens, max_draws, stop, eos, .. } = settings;
     let shared = json!([identity, precision, trace, max_tokens, max_draws, stop, eos]);
-    let arms = settings
-        .arms
-        .iter()
-        .map(|arm| hex(digest(&(&shared, &arm.fingerprint, rounds.current(&arm.fingerprint)))));
-    ModelKeys { arms: arms.collect(), template }
+    let mut arms = Vec::new();
+    for (arm, chain) in settings.arms.iter().zip(&model.chains) {
+        let consulted: Vec<_> = second_models.facts_of(chain).into_iter().map(portable).collect();
+        arms.push(hex(digest(&(&shared, &arm.fingerprint, rounds.current(&arm.fingerprint), consulted))));
+    }
+    ModelKeys { arms, template }
 }
 
-fn prompt_facts(thread: &Thread) -> Vec<PromptFacts> {
-    // Each digest covers the steps before it too.
+fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
+    // Each digest covers the turns before it too.
     let (mut prompt_key, mut content, mut references) = (None, 0, 0);
-    let facts = |(index, step): (usize, &Step)| {
-        let key = digest(&(prompt_key, digest(&thread.ask(index, &[])), thread.occurrence));
+    let facts = |(index, turn): (usize, &Turn)| {
+        let key = digest(&(prompt_key, digest(&conversation.ask(index, &[])), conversation.occurrence));
         prompt_key = Some(key);
-        content = digest(&(content, &step.parts, &step.opening, step.turn, thread.occurrence));
-        references = digest(&(references, &step.reference));
+        content = digest(&(content, &turn.parts, &turn.opening, turn.number, conversation.occurrence));
+        references = digest(&(references, &turn.reference));
         PromptFacts {
-            id: step.id.clone(),
-            turn: step.turn,
-            group: step.group.clone(),
-            answer: step.answer.clone(),
-            check: step.check,
-            is_unchecked: step.is_unchecked,
-            occurrence: thread.occurrence,
-            is_chat: step.opening.is_some(),
+            id: turn.id.clone(),
+            turn: turn.number,
+            group: turn.group.clone(),
+            answer: turn.answer.clone(),
+            check: turn.check,
+            is_unchecked: turn.is_unchecked,
+            occurrence: conversation.occurrence,
+            is_chat: turn.opening.is_some(),
             prompt_key: hex(key),
             content: hex(content),
-            reference: step.reference.as_ref().map(|_| hex(references)),
+            reference: turn.reference.as_ref().map(|_| hex(references)),
         }
     };
-    thread.steps.iter().enumerate().map(facts).collect()
+    conversation.turns.iter().enumerate().map(facts).collect()
 }
 
-fn settings(experiment: &Experiment, arms: &[Arm], threads: &[Thread]) -> Settings {
+fn settings(experiment: &Experiment, arms: &[Arm], conversations: &[Conversation]) -> RunSettings {
     let limits = &experiment.limits;
-    Settings {
+    RunSettings {
         judge: experiment.judge.as_ref().map(|judge| judge.name.clone()),
         max_tokens: limits.max_tokens,
         max_draws: limits.max_draws,
@@ -227,7 +249,7 @@ fn settings(experiment: &Experiment, arms: &[Arm], threads: &[Thread]) -> Settin
         phrases: experiment.phrases.clone(),
         check: experiment.check.clone(),
         prompts: experiment.prompts.shown(),
-        prompts_digest: hex(digest(&threads)),
+        prompts_digest: hex(digest(&conversations)),
         arms: arms.iter().map(|arm| arm.facts.clone()).collect(),
     }
 }

@@ -6,33 +6,36 @@ use rayon::prelude::*;
 use unloop_core::{Finish, Result};
 
 use super::plan::Plan;
-use crate::Host;
 use crate::check::Check;
-use crate::check::command::{Line, read_verdicts};
-use crate::store::{Folder, Log, View};
+use crate::host::Host;
+use crate::store::{Folder, Log, StoredVerdict, View, read_verdicts, verdict_key};
 
 const AT_ONCE: usize = 32;
 
 pub fn check_texts(host: &dyn Host, plan: &Plan, view: &View, folder: &Folder) -> Result<()> {
     let Some(Check::Command(command)) = &plan.experiment.check else { return Ok(()) };
-    let steps = plan.threads.iter().flat_map(|thread| &thread.steps);
-    let rows: HashMap<_, _> = steps.filter_map(|step| Some((&step.id, step.row.as_ref()?))).collect();
+    let turns = plan.conversations.iter().flat_map(|conversation| &conversation.turns);
+    let rows: HashMap<_, _> = turns.filter_map(|turn| Some((&turn.id, turn.row.as_ref()?))).collect();
     let mut cases = IndexMap::new();
     view.generations(|record| {
         if record.generation.finish != Finish::Error && !record.is_unchecked {
-            cases.insert(command.key(&record), (rows[&record.prompt_id], record.reply().to_owned()));
+            cases.insert(verdict_key(command, &record), (rows[&record.prompt_id], record.reply().to_owned()));
         }
         Ok(())
     })?;
 
-    let (known, mut out) = (read_verdicts(&folder.path)?, folder.appender(Log::Checks));
-    let (cases, mut done, mut passed, mut complaint) = (Vec::from_iter(cases), 0, 0, String::new());
+    let known = read_verdicts(&folder.path)?;
+    let mut out = folder.appender(Log::Checks);
+    let cases = Vec::from_iter(cases);
+    let mut done = 0;
+    let mut passed = 0;
+    let mut complaint = String::new();
     for batch in cases.chunks(AT_ONCE) {
         let run = |(_, (row, reply)): &(_, (&_, String))| command.run(&plan.experiment.folder, row, reply);
         let verdicts: Vec<_> = batch.par_iter().map(run).collect::<Result<_>>()?;
         for ((key, _), (correct, said)) in batch.iter().zip(verdicts) {
             if known.get(key) != Some(&correct) {
-                out.append(&Line { key: key.clone(), correct })?;
+                out.append(&StoredVerdict { key: key.clone(), correct })?;
             }
             passed += usize::from(correct);
             complaint = said;

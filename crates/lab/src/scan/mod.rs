@@ -9,17 +9,20 @@ use unloop_core::{Result, Vocabulary, mistake, require};
 use unloop_loops::{Kind, Loop, Rule, Text};
 use unloop_strategies::Spec;
 
-use crate::Host;
 use crate::dataset::read_rows;
+use crate::host::Host;
 use crate::judge::Passage;
 use crate::score::passages;
 
 mod page;
 
+/// The settings of `unloop scan`.
 pub struct ScanOptions {
+    /// The column that holds the texts.
     pub column: String,
     /// A rule's name, and any keys of it, as the `loops` strategy takes them.
     pub rule: Option<String>,
+    /// The model whose tokens are counted, for a rule that counts them.
     pub tokenizer: Option<String>,
     /// A folder for a page of the loops.
     pub out: Option<PathBuf>,
@@ -28,12 +31,15 @@ pub struct ScanOptions {
 /// What the rule made of one text. Offsets count characters, and all is `None` without a loop.
 #[derive(Serialize)]
 pub struct Finding {
+    /// The row's `id`, or else its number.
     pub id: Value,
+    /// What kind of loop it is.
     pub kind: Option<Kind>,
     /// Where the repeating began.
     pub onset: Option<usize>,
     /// Where the rule fired, having seen nothing later.
     pub detected: Option<usize>,
+    /// The text's length, with or without a loop.
     #[serde(skip)]
     pub len: usize,
 }
@@ -52,7 +58,8 @@ pub fn scan(host: &dyn Host, file: &Path, options: &ScanOptions) -> Result<Vec<F
     let vocabulary = model.map(|model| host.outline(model)).transpose()?.map(|(vocabulary, _)| vocabulary);
 
     let finding = |(index, passage): (usize, &Passage)| {
-        let (text, span) = (passage.text, find(&rule, vocabulary.as_deref(), passage)?);
+        let text = passage.text;
+        let span = find(&rule, vocabulary.as_deref(), passage)?;
         let characters = |bytes: usize| text[..bytes].chars().count();
         Ok(Finding {
             id: rows[index].value("id").unwrap_or((index + 1).to_string().into()),
@@ -72,7 +79,8 @@ pub fn scan(host: &dyn Host, file: &Path, options: &ScanOptions) -> Result<Vec<F
 fn read_rule(written: &str) -> Result<Rule> {
     let settings = Spec::parse(&format!("loops:{written}"))?.resolved();
     let rule: Rule = serde_json::from_value(settings.clone()).map_err(|error| mistake!("{error}"))?;
-    let (own_keys, defaults) = (serde_json::json!(rule), Spec::parse("loops")?.resolved());
+    let own_keys = serde_json::json!(rule);
+    let defaults = Spec::parse("loops")?.resolved();
     for (key, value) in settings.as_object().into_iter().flatten() {
         require!(
             own_keys.get(key).is_some() || defaults[key] == *value,
@@ -85,7 +93,8 @@ fn read_rule(written: &str) -> Result<Rule> {
 /// The offsets of the first loop's onset and of its detection, in bytes.
 fn find(rule: &Rule, vocabulary: Option<&Vocabulary>, passage: &Passage) -> Result<Option<(usize, usize)>> {
     let encode = |text| vocabulary.map_or(Ok(Vec::new()), |vocabulary| vocabulary.tokenizer().encode(text));
-    let (text, tokens) = (passage.text, encode(passage.text)?);
+    let text = passage.text;
+    let tokens = encode(passage.text)?;
     let mut watcher = rule.watch(passage.prompt.as_bytes(), &encode(passage.prompt)?);
     let span = match (watcher.read(Text { bytes: text.as_bytes(), tokens: &tokens }), vocabulary) {
         (Some(Loop::Bytes(span)), _) => span,

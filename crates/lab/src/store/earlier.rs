@@ -13,7 +13,7 @@ use unloop_core::{Finish, Result};
 use super::folder::{GENERATIONS, REFERENCES, new_log_name};
 use super::lines::files_in;
 use super::manifest::MANIFEST;
-use super::{Folder, Log, Manifest, Record, Shard, io_failure, read_lines, read_manifest};
+use super::{Folder, Log, Manifest, Record, Shard, Work, io_failure, read_lines, read_manifest};
 
 const JUDGED: &str = "judge.jsonl";
 
@@ -68,7 +68,8 @@ pub fn merge(run: &Path) -> Result<Option<Merged>> {
         .collect();
 
     let mut manifest = Manifest { shard: None, ..parts[0].1.clone() };
-    let (mut records, mut leaves_some_out) = (IndexMap::new(), others.iter().any(|(path, _)| path == run));
+    let mut records = IndexMap::new();
+    let mut leaves_some_out = others.iter().any(|(path, _)| path == run);
     for (path, part) in &parts {
         let mut damaged = 0;
         for file in [GENERATIONS, REFERENCES] {
@@ -90,7 +91,9 @@ pub fn merge(run: &Path) -> Result<Option<Merged>> {
                 Ok(())
             })?;
         }
-        notes.extend((damaged > 0).then(|| format!("{} has {damaged} damaged lines.", name(part))));
+        if damaged > 0 {
+            notes.push(format!("{} has {damaged} damaged lines.", name(part)));
+        }
         leaves_some_out |= damaged > 0 && path == run;
     }
     records.sort_by(|a, ours, b, theirs| (a.0, ours.prompt_index).cmp(&(b.0, theirs.prompt_index)));
@@ -98,10 +101,13 @@ pub fn merge(run: &Path) -> Result<Option<Merged>> {
     let shards: Vec<_> = parts.iter().filter_map(|(_, part)| Some((part.shard?, part))).collect();
     if let Some(&(Shard { count, .. }, _)) = shards.first() {
         let split: Vec<_> = shards.iter().filter(|(shard, _)| shard.count == count).collect();
-        let planned = split.iter().map(|(_, part)| part.planned).sum();
+        let planned: usize = split.iter().map(|(_, part)| part.planned).sum();
         if planned >= manifest.planned {
-            (manifest.planned, manifest.work) = (planned, Default::default());
-            split.iter().for_each(|(_, part)| manifest.work.add(part.work));
+            manifest.planned = planned;
+            manifest.work = Work::default();
+            for (_, part) in &split {
+                manifest.work.add(part.work);
+            }
         }
         let has_texts = |shard: &Shard| records.values().any(|record| shard.has(record.prompt_index));
         let absent = (1..=count)

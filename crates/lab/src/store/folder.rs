@@ -28,7 +28,7 @@ const LOCK: &str = ".lock";
 const DRAFT: &str = ".unloop-draft";
 
 pub fn io_failure(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| failure!("{}: {error}", path.display())
+    move |error| failure!("{}", path.display()).because(error)
 }
 
 /// A name that no other process, on any machine, will take. Later ones sort later.
@@ -96,8 +96,8 @@ impl Folder {
         name: &str,
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> Result<()> {
-        let (path, draft) =
-            (self.path.join(name), self.path.join(format!("{name}.{}{DRAFT}", unique_name())));
+        let path = self.path.join(name);
+        let draft = self.path.join(format!("{name}.{}{DRAFT}", unique_name()));
         let written = (|| {
             fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
             let mut file = BufWriter::with_capacity(1 << 20, File::create_new(&draft)?);

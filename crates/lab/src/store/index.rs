@@ -46,16 +46,22 @@ impl Index {
         // A reference has no kernels.
         let own: HashSet<&str> =
             (0..plan.models.len()).map(|model| plan.kernels(model)).chain([""]).collect();
-        let (files, mut locations) = (Log::Generations.files(run)?, HashMap::<u128, Location>::default());
+        let files = Log::Generations.files(run)?;
+        let mut locations = HashMap::<u128, Location>::default();
         for (file, path) in (0..).zip(&files) {
             read_lines(path, |offset, line, head: Option<Head>| {
                 let Some(Head { key, finish, kernels }) = head else { return Ok(()) };
                 let Ok(key) = u128::from_str_radix(&key, 16) else { return Ok(()) };
-                let standing = match own.contains(&*kernels) {
-                    false if plan.shards.is_none() => return Ok(()),
-                    _ if finish == Finish::Error => Standing::Failed,
-                    false => Standing::OtherKernels,
-                    true => Standing::Made,
+                let is_own = own.contains(&*kernels);
+                if !is_own && plan.shards.is_none() {
+                    return Ok(());
+                }
+                let standing = if finish == Finish::Error {
+                    Standing::Failed
+                } else if is_own {
+                    Standing::Made
+                } else {
+                    Standing::OtherKernels
                 };
                 // Of failures, the latest says what is wrong now.
                 if locations

@@ -43,7 +43,9 @@ impl Log {
     pub fn read<T: DeserializeOwned + Send>(self, run: &Path, mut visit: impl FnMut(T)) -> Result<()> {
         for file in self.files(run)? {
             read_lines(&file, |_, _, value: Option<T>| {
-                value.into_iter().for_each(&mut visit);
+                if let Some(value) = value {
+                    visit(value);
+                }
                 Ok(())
             })?;
         }
@@ -115,7 +117,8 @@ pub fn read_lines<T: DeserializeOwned + Send>(
     mut visit: impl FnMut(u64, &[u8], Option<T>) -> Result<()>,
 ) -> Result<()> {
     let Some(file) = if_present(path, File::open(path))? else { return Ok(()) };
-    let (mut lines, mut offset) = (BufReader::with_capacity(1 << 20, file).split(b'\n'), 0);
+    let mut lines = BufReader::with_capacity(1 << 20, file).split(b'\n');
+    let mut offset = 0;
     loop {
         let batch: Vec<Vec<u8>> =
             lines.by_ref().take(LINES_AT_ONCE).collect::<io::Result<_>>().map_err(io_failure(path))?;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unloop_core::{Precision, Provenance, Result, mistake, require};
 
+use super::Shard;
 use super::lines::if_present;
 use crate::check::Check;
-use crate::{Eos, Shard};
 
 /// The version of the run folder's format. A change that older folders cannot be read under needs
 /// a new number and a migration.
@@ -22,8 +22,11 @@ pub struct Manifest {
     pub format: u32,
     pub unloop: String,
     pub name: String,
-    pub settings: Settings,
+    pub settings: RunSettings,
     pub models: Vec<ModelFacts>,
+    /// Those that arms consult.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub second_models: Vec<ModelFacts>,
     pub judge: Option<ModelFacts>,
     pub hardware: String,
     /// In format 1, where each shard had a folder of its own.
@@ -51,9 +54,20 @@ impl Work {
     }
 }
 
+/// What end-of-sequence does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Eos {
+    /// It ends the text.
+    #[default]
+    Stop,
+    /// It is never drawn, so that all texts have one length.
+    Ban,
+}
+
 /// The experiment, with every default filled in and every sweep expanded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct RunSettings {
     pub judge: Option<String>,
     pub max_tokens: usize,
     pub max_draws: usize,
@@ -88,7 +102,7 @@ pub struct ModelFacts {
     pub name: String,
     /// A digest of its vocabulary.
     pub tokenizer: String,
-    /// Its `revision`, the `digest` of its files its `kernels`, the `code` that runs it, and in a chat its `template`.
+    /// Its `revision`, the `digest` of its files, its `kernels`, the `code` that runs it, and in a chat its `template`.
     #[serde(flatten)]
     pub provenance: Provenance,
 }
@@ -97,10 +111,11 @@ impl ModelFacts {
     /// What decides its logits. Where the weights came from does not matter if we know what they are.
     pub fn identity(&self) -> Provenance {
         let mut identity = self.provenance.clone();
-        match identity.contains_key("digest") {
-            true => identity.remove("revision"),
-            false => identity.insert("name".to_owned(), self.name.clone()),
-        };
+        if identity.contains_key("digest") {
+            identity.remove("revision");
+        } else {
+            identity.insert("name".to_owned(), self.name.clone());
+        }
         identity
     }
 
@@ -125,7 +140,7 @@ pub(super) fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<
     }
 
     let Some(bytes) = if_present(path, std::fs::read(path))? else { return Ok(None) };
-    let invalid = |error| mistake!("{} is not a run's: {error}", path.display());
+    let invalid = |error: serde_json::Error| mistake!("{} is not a run's", path.display()).because(error);
     let Versioned { format } = serde_json::from_slice(&bytes).map_err(invalid)?;
     require!(
         format <= FORMAT,

@@ -10,16 +10,18 @@ mod plan;
 mod record;
 mod redo;
 mod shard;
+mod verdicts;
 mod view;
 
 pub use folder::{Folder, GENERATIONS, io_failure};
 pub use index::Index;
 pub use lines::{Appender, Log, read_lines};
-pub use manifest::{ArmFacts, FORMAT, Manifest, ModelFacts, Settings, Work, read_manifest};
+pub use manifest::{ArmFacts, Eos, FORMAT, Manifest, ModelFacts, RunSettings, Work, read_manifest};
 pub use plan::{ModelKeys, PromptFacts, StoredPlan, Task};
-pub use record::Record;
+pub use record::{HUMAN, Record};
 pub use redo::Rounds;
 pub use shard::Shard;
+pub use verdicts::{StoredVerdict, Verdicts, read_verdicts, verdict_key};
 pub use view::View;
 
 const STORE: &str = "store";

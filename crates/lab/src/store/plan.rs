@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use unloop_core::Result;
 
 use super::manifest::read_versioned;
-use super::{Folder, Manifest, Record, Shard};
+use super::{Folder, HUMAN, Manifest, Record, Shard};
 use crate::check::Reading;
-use crate::experiment::HUMAN;
-use crate::{digest, hex};
+use crate::hash::{digest, hex};
 
 pub(super) const PLAN: &str = "store/plan.json";
 
@@ -22,7 +21,7 @@ pub struct StoredPlan {
     /// How many shards the run is split into, if it is.
     pub shards: Option<usize>,
     pub models: Vec<ModelKeys>,
-    /// By thread and step. Every shard lists them all.
+    /// By conversation and turn. Every shard lists them all.
     pub prompts: Vec<Vec<PromptFacts>>,
 }
 
@@ -45,7 +44,7 @@ pub struct PromptFacts {
     pub occurrence: u64,
     pub is_chat: bool,
     pub prompt_key: String,
-    /// A digest of its parts, and of those of the steps before it.
+    /// A digest of its parts, and of those of the turns before it.
     pub content: String,
     /// A digest of the references up to it, if it has one.
     pub reference: Option<String>,
@@ -55,10 +54,10 @@ pub struct PromptFacts {
 #[derive(Clone, Copy, Debug)]
 pub struct Task {
     pub model: usize,
-    pub thread: usize,
+    pub conversation: usize,
     pub seed: u64,
     pub arm: usize,
-    pub step: usize,
+    pub turn: usize,
 }
 
 impl StoredPlan {
@@ -70,22 +69,22 @@ impl StoredPlan {
         folder.replace(PLAN, |out| Ok(serde_json::to_writer(out, self)?))
     }
 
-    /// The first task of each thread for each seed and arm. A prompt's arms are neighbours, so that
+    /// The first task of each conversation for each seed and arm. A prompt's arms are neighbours, so that
     /// they can share the model's work.
     pub fn starts(&self, model: usize, shard: Option<Shard>) -> impl Iterator<Item = Task> {
         let settings = &self.manifest.settings;
-        let threads =
-            (0..self.prompts.len()).filter(move |&thread| shard.is_none_or(|shard| shard.has(thread)));
-        let seeds = move |thread| settings.seeds.iter().map(move |&seed| (thread, seed));
-        let arms = move |(thread, seed)| {
-            (0..settings.arms.len()).map(move |arm| Task { model, thread, seed, arm, step: 0 })
+        let conversations = (0..self.prompts.len())
+            .filter(move |&conversation| shard.is_none_or(|shard| shard.has(conversation)));
+        let seeds = move |conversation| settings.seeds.iter().map(move |&seed| (conversation, seed));
+        let arms = move |(conversation, seed)| {
+            (0..settings.arms.len()).map(move |arm| Task { model, conversation, seed, arm, turn: 0 })
         };
-        threads.flat_map(seeds).flat_map(arms)
+        conversations.flat_map(seeds).flat_map(arms)
     }
 
-    /// The task, and those after it in its thread.
+    /// The task, and those after it in its conversation.
     pub fn onward(&self, task: Task) -> impl Iterator<Item = Task> + use<> {
-        (task.step..self.prompts[task.thread].len()).map(move |step| Task { step, ..task })
+        (task.turn..self.prompts[task.conversation].len()).map(move |turn| Task { turn, ..task })
     }
 
     /// Every task, or a shard's, in the order of `generations.jsonl`.
@@ -96,12 +95,13 @@ impl StoredPlan {
     }
 
     fn prompt(&self, task: Task) -> &PromptFacts {
-        &self.prompts[task.thread][task.step]
+        &self.prompts[task.conversation][task.turn]
     }
 
     /// Names everything that shapes the task's generation, but the kernels.
     pub fn key(&self, task: Task) -> u128 {
-        let (model, prompt) = (&self.models[task.model], self.prompt(task));
+        let model = &self.models[task.model];
+        let prompt = self.prompt(task);
         let template = model.template.as_ref().filter(|_| prompt.is_chat);
         digest(&(&model.arms[task.arm], template, &prompt.content, task.seed))
     }
@@ -116,7 +116,8 @@ impl StoredPlan {
         let firsts =
             self.tasks(shard).filter(|task| task.arm == 0 && task.seed == self.manifest.settings.seeds[0]);
         firsts.filter_map(|task| {
-            let (model, prompt) = (&self.manifest.models[task.model], self.prompt(task));
+            let model = &self.manifest.models[task.model];
+            let prompt = self.prompt(task);
             Some((
                 task,
                 digest(&(
@@ -137,7 +138,7 @@ impl StoredPlan {
             model: self.manifest.models[task.model].name.clone(),
             arm: self.manifest.settings.arms[task.arm].name.clone(),
             prompt_id: prompt.id,
-            prompt_index: task.thread,
+            prompt_index: task.conversation,
             turn: prompt.turn,
             group: prompt.group,
             answer: prompt.answer,

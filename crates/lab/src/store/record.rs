@@ -6,6 +6,9 @@ use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
 
 use crate::check::Reading;
 
+/// The name of the row for the dataset's references.
+pub const HUMAN: &str = "human";
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -13,8 +16,11 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// A line of `generations.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
+    /// The model's name in the experiment.
     pub model: String,
+    /// The arm's name, or `human` for a reference.
     pub arm: String,
+    /// The row's `id`, or else its number.
     pub prompt_id: String,
     /// The prompt's place in the experiment, from 0. A conversation or a chain has one place.
     #[serde(default)]
@@ -22,8 +28,10 @@ pub struct Record {
     /// In a conversation, which reply this is, from 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub turn: usize,
+    /// Prompts of one group are resampled together.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: Option<String>,
+    /// The seed of its random draws.
     pub seed: u64,
     /// How many times the same prompt came before in the dataset.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -48,7 +56,9 @@ pub struct Record {
     /// Whether the prompt ends by opening a `<think>` block.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opens_thinking: bool,
+    /// The whole prompt, as the model read it.
     pub prompt_tokens: Vec<Token>,
+    /// The text, its tokens, its rewinds and why it ended.
     #[serde(flatten)]
     pub generation: Generation,
     /// The bytes of text that each token stands for.

@@ -12,13 +12,13 @@ use super::{Folder, Shard};
 
 const REDO: &str = "store/redo";
 
-struct Request {
+struct RedoRequest {
     fingerprint: String,
     round: u64,
     shard: Shard,
 }
 
-impl Request {
+impl RedoRequest {
     fn parse(path: &Path) -> Option<Self> {
         let [fingerprint, round, index, count] =
             path.file_name()?.to_str()?.split('.').collect::<Vec<_>>()[..]
@@ -31,7 +31,7 @@ impl Request {
 }
 
 pub struct Rounds {
-    requests: Vec<Request>,
+    requests: Vec<RedoRequest>,
     /// How many of them the folder has already.
     stored: usize,
 }
@@ -39,11 +39,11 @@ pub struct Rounds {
 impl Rounds {
     pub fn read(run: &Path) -> Result<Self> {
         let requests: Vec<_> =
-            files_in(&run.join(REDO))?.iter().filter_map(|path| Request::parse(path)).collect();
+            files_in(&run.join(REDO))?.iter().filter_map(|path| RedoRequest::parse(path)).collect();
         Ok(Self { stored: requests.len(), requests })
     }
 
-    fn of<'a>(&'a self, fingerprint: &'a str) -> impl Iterator<Item = &'a Request> {
+    fn of<'a>(&'a self, fingerprint: &'a str) -> impl Iterator<Item = &'a RedoRequest> {
         self.requests.iter().filter(move |request| request.fingerprint == fingerprint)
     }
 
@@ -54,16 +54,17 @@ impl Rounds {
 
     /// A shard joins the round that its fellows have begun, unless it is in it already.
     pub fn redo(&mut self, fingerprint: &str, shard: Option<Shard>) {
-        let (current, shard) = (self.current(fingerprint), shard.unwrap_or(Shard { index: 1, count: 1 }));
-        let is_fellow = |request: &Request| request.shard.count == shard.count && request.shard != shard;
+        let current = self.current(fingerprint);
+        let shard = shard.unwrap_or(Shard { index: 1, count: 1 });
+        let is_fellow = |request: &RedoRequest| request.shard.count == shard.count && request.shard != shard;
         let joins =
             current > 0 && self.of(fingerprint).filter(|request| request.round == current).all(is_fellow);
         let round = if joins { current } else { current + 1 };
-        self.requests.push(Request { fingerprint: fingerprint.to_owned(), round, shard });
+        self.requests.push(RedoRequest { fingerprint: fingerprint.to_owned(), round, shard });
     }
 
     pub fn write(&self, folder: &Folder) -> Result<()> {
-        for Request { fingerprint, round, shard } in &self.requests[self.stored..] {
+        for RedoRequest { fingerprint, round, shard } in &self.requests[self.stored..] {
             folder.write(&format!("{REDO}/{fingerprint}.{round}.{}.{}", shard.index, shard.count), "")?;
         }
         Ok(())

@@ -9,15 +9,17 @@ use unloop_core::{Error, Result, mistake};
 /// One of `count` parts of a run, numbered from 1. A prompt's arms and seeds stay together.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
+    /// Which part this is, from 1.
     pub index: usize,
+    /// How many parts there are.
     pub count: usize,
 }
 
 impl Shard {
     const MOST: usize = 100_000;
 
-    pub(crate) fn has(self, thread: usize) -> bool {
-        thread % self.count + 1 == self.index
+    pub(crate) fn has(self, conversation: usize) -> bool {
+        conversation % self.count + 1 == self.index
     }
 }
 

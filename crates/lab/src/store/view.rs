@@ -11,8 +11,7 @@ use super::index::Standing;
 use super::lines::{LINES_AT_ONCE, write_line};
 use super::manifest::MANIFEST;
 use super::plan::PLAN;
-use super::{Folder, Index, Log, Manifest, Record, Shard, StoredPlan, Task, read_manifest};
-use crate::experiment::HUMAN;
+use super::{Folder, HUMAN, Index, Log, Manifest, Record, Shard, StoredPlan, Task, read_manifest};
 
 pub struct View {
     pub path: PathBuf,
@@ -53,7 +52,8 @@ impl View {
 
     /// What the store holds of a plan, or of one shard of it.
     pub fn of_plan(run: &Path, plan: StoredPlan, shard: Option<Shard>) -> Result<Self> {
-        let (index, mut manifest) = (Index::scan(run, &plan)?, plan.manifest.clone());
+        let index = Index::scan(run, &plan)?;
+        let mut manifest = plan.manifest.clone();
         Log::Work.read(run, |work| manifest.work.add(work))?;
         Ok(Self {
             path: run.to_owned(),
@@ -142,11 +142,13 @@ fn read(
 
 fn notes_on_shards(plan: &StoredPlan, index: &Index) -> Vec<String> {
     let Some(count) = plan.shards else { return Vec::new() };
-    let (mut planned, mut present, mut from_other_kernels) = (vec![0; count], vec![0; count], 0);
+    let mut planned = vec![0; count];
+    let mut present = vec![0; count];
+    let mut from_other_kernels = 0;
     for task in plan.tasks(None) {
         let standing = index.standing(plan.key(task));
-        planned[task.thread % count] += 1;
-        present[task.thread % count] += usize::from(standing.is_some());
+        planned[task.conversation % count] += 1;
+        present[task.conversation % count] += usize::from(standing.is_some());
         from_other_kernels += usize::from(standing == Some(Standing::OtherKernels));
     }
     let mut notes = Vec::new();

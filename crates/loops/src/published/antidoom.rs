@@ -17,7 +17,7 @@ const LEAST_COPIES: usize = 4;
 
 /// A sample whose next copy may still come.
 #[derive(Clone, Debug, PartialEq)]
-struct Sample {
+struct PendingSample {
     bytes: Range<usize>,
     /// The characters before it.
     index: usize,
@@ -52,7 +52,7 @@ pub struct Antidoom {
     /// The bytes and the characters that have been read.
     read: usize,
     characters: usize,
-    samples: Vec<Sample>,
+    samples: Vec<PendingSample>,
     suspects: Vec<Suspect>,
 }
 
@@ -85,11 +85,11 @@ impl Antidoom {
         if let Some(previous) = text[window..start].rfind(&text[start..]) {
             self.suspects.extend(Suspect::new(text, window + previous..start));
         }
-        self.samples.push(Sample { bytes: start..text.len(), index: self.characters - SAMPLE });
+        self.samples.push(PendingSample { bytes: start..text.len(), index: self.characters - SAMPLE });
     }
 
     fn look_for_next_copies(&mut self, text: &[u8]) {
-        self.samples.retain(|Sample { bytes, index }| {
+        self.samples.retain(|PendingSample { bytes, index }| {
             let has_come = text[bytes.end..].ends_with(&text[bytes.clone()]);
             if has_come {
                 self.suspects.extend(Suspect::new(text, bytes.start..text.len() - bytes.len()));

@@ -19,7 +19,7 @@ const MOST_MISSES: usize = 25;
 
 /// A period that the text has kept to since `start`.
 #[derive(Clone, Debug, PartialEq)]
-struct Run {
+struct PeriodicRun {
     start: usize,
     period: usize,
     /// A moving average of its matches.
@@ -32,7 +32,7 @@ struct Run {
     quiet_until: usize,
 }
 
-impl Run {
+impl PeriodicRun {
     fn new(position: usize, period: usize) -> Self {
         Self {
             start: position - period,
@@ -105,7 +105,7 @@ pub struct Exllama {
     prompt_grams: Arc<HashSet<u64>>,
     /// By gram: where its latest copies ended, newest first.
     copies: SharedMap<[Option<u32>; COPIES_KEPT]>,
-    runs: Vec<Run>,
+    runs: Vec<PeriodicRun>,
     read: usize,
 }
 
@@ -130,7 +130,8 @@ impl Exllama {
     }
 
     fn step(&mut self, tokens: &[Token]) {
-        let (position, gram) = (tokens.len() - 1, hash(&tokens[tokens.len() - GRAM..]));
+        let position = tokens.len() - 1;
+        let gram = hash(&tokens[tokens.len() - GRAM..]);
         let copies = self.copies.entry(gram).or_default();
         let distances = copies.iter().flatten().map(|&end| position - end as usize);
         let distances: Vec<usize> = distances.filter(|&distance| distance <= LONGEST_DISTANCE).collect();
@@ -149,9 +150,9 @@ impl Exllama {
                 continue;
             }
             if self.runs.len() < MOST_RUNS {
-                self.runs.push(Run::new(position, distance));
+                self.runs.push(PeriodicRun::new(position, distance));
             } else if let Some(unproven) = self.runs.iter_mut().find(|run| run.matches == 1) {
-                *unproven = Run::new(position, distance);
+                *unproven = PeriodicRun::new(position, distance);
             }
         }
     }

@@ -52,10 +52,12 @@ impl Gemini {
 
     fn read_piece(&mut self, text: &[u8]) -> Option<Range<usize>> {
         let piece = &text[self.read..];
-        let (fences, was_in_code) = (piece.find_iter("```").count(), self.is_in_code);
+        let fences = piece.find_iter("```").count();
+        let was_in_code = self.is_in_code;
         self.is_in_code ^= fences % 2 == 1;
         if was_in_code || self.is_in_code || DIVIDER.is_match(piece) {
-            (self.history_start, self.read) = (text.len(), text.len());
+            self.history_start = text.len();
+            self.read = text.len();
             return None;
         }
         if fences > 0 || MARKDOWN.is_match(piece) {
@@ -91,7 +93,8 @@ fn second_of_ten_copies(units: &[u16]) -> Option<usize> {
     let newest = units.len().checked_sub(CHUNK)?;
     let bytes: &[u8] = bytemuck::cast_slice(units);
     let finder = FinderRev::new(&bytes[2 * newest..]);
-    let (mut starts, mut limit) = (vec![newest], bytes.len());
+    let mut starts = vec![newest];
+    let mut limit = bytes.len();
     while starts.len() < COPIES {
         // Copies may overlap, and a match that begins inside a unit is none.
         let at = finder.rfind(&bytes[..limit - 1])?;
@@ -131,7 +134,8 @@ mod tests {
     fn it_fires_where_the_original_does_however_the_text_arrives() {
         let mut fired = 0;
         for text in (0..120).map(near_loops).chain([250, 251].map(|len| prose(0, len).repeat(11))) {
-            let (bytes, mut growing) = (text.as_bytes(), Gemini::new(None));
+            let bytes = text.as_bytes();
+            let mut growing = Gemini::new(None);
             let found = Gemini::new(None).read(bytes);
             let pieces = (0..bytes.len()).step_by(37).chain([bytes.len()]);
             assert_eq!(pieces.into_iter().find_map(|len| growing.read(&bytes[..len])), found);

@@ -11,7 +11,9 @@ const RUN: usize = 4;
 fn copied(text: &Text, sources: &[&str]) -> Option<f64> {
     let sources = Some(sources).filter(|sources| sources.iter().any(|source| !source.is_empty()))?;
     let mut runs = HashSet::default();
-    sources.iter().for_each(|source| runs.extend(ngrams(&unicode_words(source), RUN)));
+    for source in sources {
+        runs.extend(ngrams(&unicode_words(source), RUN));
+    }
     coverage(text.words().len(), RUN, ngrams(text.words(), RUN).map(|run| runs.contains(&run)))
 }
 

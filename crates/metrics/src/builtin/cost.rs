@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-const FINISHES: [&str; 6] = ["eos", "length", "stop", "context", "dead_end", "budget"];
+const FINISHES: [&str; 7] = ["eos", "length", "stop", "context", "dead_end", "budget", "cut"];
 
 /// End-of-sequence is a draw that is kept, so a text without rewinds costs exactly 1.
 fn draws_per_token(text: &Text) -> Option<[f64; 2]> {

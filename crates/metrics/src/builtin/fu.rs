@@ -15,7 +15,9 @@ fn rep_w(text: &Text) -> Option<f64> {
 fn rep_r(text: &Text) -> Option<f64> {
     let words = text.spaced_words();
     let mut counts = HashMap::<u64, u32>::with_capacity_and_hasher(words.len(), Default::default());
-    ngrams(words, 2).for_each(|pair| *counts.entry(pair).or_default() += 1);
+    for pair in ngrams(words, 2) {
+        *counts.entry(pair).or_default() += 1;
+    }
     coverage(words.len(), 2, ngrams(words, 2).map(|pair| counts[&pair] > 1))
 }
 

@@ -12,7 +12,9 @@ fn clipped_matches(corpus: &Corpus, chosen: &[bool], n: usize) -> Vec<u32> {
         let (_, runner_up) = holders
             .clone()
             .fold((0, 0), |(most, next), (_, count)| (most.max(count), next.max(most.min(count))));
-        holders.for_each(|(text, count)| matches[text] += count.min(runner_up));
+        for (text, count) in holders {
+            matches[text] += count.min(runner_up);
+        }
     }
     matches
 }

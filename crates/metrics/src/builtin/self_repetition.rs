@@ -6,7 +6,9 @@ fn self_repetition(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
     let mut shared = vec![0u64; chosen.len()];
     for holders in corpus.word_4grams().counts(chosen) {
         let others = holders.clone().filter(|&(_, count)| count > 0).count().saturating_sub(1);
-        holders.for_each(|(text, _)| shared[text] += others as u64);
+        for (text, _) in holders {
+            shared[text] += others as u64;
+        }
     }
     let texts = (0..chosen.len()).filter(|&text| chosen[text] && !corpus.texts[text].words().is_empty());
     let scores: Vec<f64> = texts.map(|text| (shared[text] as f64).ln_1p()).collect();

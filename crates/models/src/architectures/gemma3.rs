@@ -45,7 +45,7 @@ pub fn design(fields: Fields) -> Result<Design> {
     Ok(Design {
         activation: Activation::Gelu,
         attention_scale: config.query_pre_attn_scalar.sqrt().recip(),
-        embedding_scale: Some((base.width as f32).sqrt()),
+        embedding_scale: Some((base.shape.width as f32).sqrt()),
         window_rope: Some(Rope::new(parameters("sliding_attention"), local_theta, base.shape.heads.dim)?),
         windows: llama::windows(&fields, |layer| (layer + 1) % config.sliding_window_pattern != 0)?,
         head_norms: true,

@@ -1,3 +1,5 @@
+//! GPT-2: learned positions, layer norms, and weights stored transposed.
+
 use serde::Deserialize;
 use unloop_core::{Result, Token, require};
 use unloop_kernels::{Activation, Attention, Heads, Kernels, Norm, Pass, Rows};
@@ -32,7 +34,13 @@ impl Config {
 
     pub fn shape(&self) -> Shape {
         let heads = Heads { queries: self.n_head, keys: self.n_head, dim: self.n_embd / self.n_head.max(1) };
-        Shape { layers: self.n_layer, heads, context: self.n_positions, vocabulary: self.vocab_size }
+        Shape {
+            layers: self.n_layer,
+            width: self.n_embd,
+            heads,
+            context: self.n_positions,
+            vocabulary: self.vocab_size,
+        }
     }
 }
 
@@ -96,7 +104,11 @@ impl<K: Kernels> Architecture<K> for Gpt2<K> {
         x
     }
 
-    fn logits(&self, k: &K, hidden: Rows<K>) -> Rows<K> {
-        k.linear(k.norm(hidden, &self.norm), self.head.as_ref().unwrap_or(&self.tokens), None)
+    fn final_norm(&self, k: &K, hidden: Rows<K>) -> Rows<K> {
+        k.norm(hidden, &self.norm)
+    }
+
+    fn logits(&self, k: &K, hidden_states: Rows<K>) -> Rows<K> {
+        k.linear(hidden_states, self.head.as_ref().unwrap_or(&self.tokens), None)
     }
 }

@@ -40,17 +40,18 @@ pub fn design(fields: Fields) -> Result<Design> {
 pub fn with_rope(fields: &Fields, rope: impl FnOnce(usize) -> Result<Rope>) -> Result<Design> {
     fields.assume(&[("partial_rotary_factor", &["1", "1.0"])])?;
     let config: Config = fields.parse()?;
-    let (queries, layers) = (config.num_attention_heads, config.num_hidden_layers.into());
+    let queries = config.num_attention_heads;
+    let layers = config.num_hidden_layers.into();
     let dim = config.head_dim.map_or(config.hidden_size / queries.max(1), usize::from);
     let heads = Heads { queries, keys: config.num_key_value_heads.unwrap_or(queries), dim };
     Ok(Design {
         shape: Shape {
             layers,
+            width: config.hidden_size,
             heads,
             context: config.max_position_embeddings,
             vocabulary: config.vocab_size,
         },
-        width: config.hidden_size,
         inner: config.intermediate_size,
         epsilon: config.rms_norm_eps,
         is_tied: config.tie_word_embeddings,

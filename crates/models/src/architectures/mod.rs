@@ -9,30 +9,28 @@ mod qwen;
 mod rope;
 mod rotary;
 
-use std::sync::Arc;
-
-use unloop_core::{AnyModel, Result, Token, mistake, require};
+use unloop_core::{Result, Token, mistake, require};
 use unloop_kernels::{Heads, Kernels, Pass, Rows};
 
 use self::fields::Fields;
 use crate::checkpoint::{Checkpoint, read_json};
-use crate::delivery::Delivery;
-use crate::origin::Origin;
-use crate::pages::Pages;
-use crate::transformer::Transformer;
-use crate::weights::{Weights, weight_files};
-use crate::{memory, tokenizer};
+use crate::weights::Weights;
 
 pub trait Architecture<K: Kernels>: Send + Sync {
     /// The last block's output for each token. Their keys and values go into the pool.
     fn hidden(&self, kernels: &K, pool: &mut K::Pool, pass: &Pass, tokens: &[Token]) -> Rows<K>;
 
-    fn logits(&self, kernels: &K, hidden: Rows<K>) -> Rows<K>;
+    /// Turns the last block's output into hidden states.
+    fn final_norm(&self, kernels: &K, hidden: Rows<K>) -> Rows<K>;
+
+    fn logits(&self, kernels: &K, hidden_states: Rows<K>) -> Rows<K>;
 }
 
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub layers: usize,
+    /// How many numbers a hidden state has.
+    pub width: usize,
     pub heads: Heads,
     pub context: usize,
     pub vocabulary: usize,
@@ -67,7 +65,7 @@ impl Config {
                 ));
             }
         };
-        let Shape { layers, heads: Heads { queries, keys, dim }, context, vocabulary } = config.shape();
+        let Shape { layers, heads: Heads { queries, keys, dim }, context, vocabulary, .. } = config.shape();
         require!(
             [layers, queries, keys, dim, context, vocabulary].iter().all(|&size| size > 0),
             "one of its sizes is 0"
@@ -82,43 +80,11 @@ impl Config {
             Self::Rotary(design) => design.shape,
         }
     }
-}
 
-pub fn load<K: Delivery>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
-    let config = Config::read(checkpoint)?;
-    require!(
-        checkpoint.rare("adapter_config.json")?.is_none(),
-        "it has an adapter, which cannot be applied here; merge it in with PEFT's merge_and_unload, or move adapter_config.json away to run the base model"
-    );
-    let (shape, files) = (config.shape(), weight_files(checkpoint)?);
-    let mut all_files = files.clone();
-    for name in ["config.json", "generation_config.json", "tokenizer.json"] {
-        all_files.extend(checkpoint.optional(name)?);
+    pub fn load<K: Kernels>(&self, weights: &Weights<K>) -> Result<Box<dyn Architecture<K>>> {
+        match self {
+            Self::Gpt2(config) => Ok(Box::new(gpt2::Gpt2::load(config, weights)?)),
+            Self::Rotary(design) => Ok(Box::new(rotary::Rotary::load(design, weights)?)),
+        }
     }
-    let origin = Origin::new(all_files);
-    if !K::IS_ASYNCHRONOUS {
-        memory::check_fits(&files)?;
-    }
-    let build = || -> Result<(Box<dyn Architecture<K>>, K::Pool)> {
-        let weights = Weights::open(&kernels, &files)?;
-        let architecture: Box<dyn Architecture<K>> = match &config {
-            Config::Gpt2(config) => Box::new(gpt2::Gpt2::load(config, &weights)?),
-            Config::Rotary(design) => Box::new(rotary::Rotary::load(design, &weights)?),
-        };
-        Ok((architecture, kernels.pool(shape.layers, shape.heads, weights.element())))
-    };
-    let (built, vocabulary) =
-        rayon::join(|| kernels.run(build), || tokenizer::vocabulary(checkpoint, shape.vocabulary));
-    let (architecture, pool) = built?;
-    Ok(AnyModel::new(Transformer {
-        architecture,
-        vocabulary: Arc::new(vocabulary?),
-        pool,
-        pages: Pages::default(),
-        revision: checkpoint.revision().map(str::to_owned),
-        kernels,
-        shape,
-        origin,
-        spare_bytes: memory::spare(&[]),
-    }))
 }

@@ -5,7 +5,7 @@ use std::f32::consts::TAU;
 use burn::tensor::{Tensor, TensorData};
 use serde::Deserialize;
 use serde_json::Value;
-use unloop_core::{Result, mistake};
+use unloop_core::{Result, require};
 use unloop_kernels::{Kernels, Pass, Rows};
 
 use super::fields::Fields;
@@ -14,18 +14,18 @@ use super::fields::Fields;
 struct Parameters {
     rope_theta: f32,
     #[serde(flatten)]
-    scaling: Scaling,
+    scaling: RopeScaling,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "rope_type", rename_all = "lowercase")]
-enum Scaling {
+enum RopeScaling {
     Default,
     Linear { factor: f32 },
     Llama3 { factor: f32, low_freq_factor: f32, high_freq_factor: f32, original_max_position_embeddings: f32 },
 }
 
-impl Scaling {
+impl RopeScaling {
     fn apply(&self, frequency: f32) -> f32 {
         match *self {
             Self::Default => frequency,
@@ -57,10 +57,8 @@ impl Rope {
         ])?;
         let Parameters { rope_theta, scaling } = fields.parse().map_err(|error| error.within("RoPE"))?;
         let frequency = |index: usize| scaling.apply(rope_theta.powf(index as f32 / dim as f32).recip());
-        match dim % 2 {
-            0 => Ok(Self((0..dim).step_by(2).map(frequency).collect())),
-            _ => Err(mistake!("a head's size must be even to be rotated")),
-        }
+        require!(dim.is_multiple_of(2), "a head's size must be even to be rotated");
+        Ok(Self((0..dim).step_by(2).map(frequency).collect()))
     }
 
     /// For each row of the pass: the cosines, and then the sines.

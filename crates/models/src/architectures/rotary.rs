@@ -10,7 +10,6 @@ use crate::weights::{Linear, Weights};
 #[derive(Clone)]
 pub struct Design {
     pub shape: Shape,
-    pub width: usize,
     pub inner: usize,
     pub epsilon: f32,
     pub is_tied: bool,
@@ -60,7 +59,7 @@ impl Design {
     }
 
     fn block<K: Kernels>(&self, weights: &Weights<K>, layer: usize) -> Result<Block<K>> {
-        let (width, inner, heads) = (self.width, self.inner, self.shape.heads);
+        let (width, inner, heads) = (self.shape.width, self.inner, self.shape.heads);
         let (queries, keys) = (heads.queries * heads.dim, heads.keys * heads.dim);
         let [q, k, v, o] = ["q", "k", "v", "o"].map(|name| format!("layers.{layer}.self_attn.{name}_proj"));
         let [gate, up, down] = ["gate", "up", "down"].map(|name| format!("layers.{layer}.mlp.{name}_proj"));
@@ -84,12 +83,17 @@ impl Design {
 impl<K: Kernels> Rotary<K> {
     pub fn load(design: &Design, weights: &Weights<K>) -> Result<Self> {
         Ok(Self {
-            tokens: weights.table("embed_tokens", design.shape.vocabulary, design.width)?,
+            tokens: weights.table("embed_tokens", design.shape.vocabulary, design.shape.width)?,
             blocks: (0..design.shape.layers)
                 .map(|layer| design.block(weights, layer))
                 .collect::<Result<_>>()?,
-            norm: design.norm(weights, "norm", design.width)?,
-            head: weights.head("embed_tokens", design.is_tied, design.shape.vocabulary, design.width)?,
+            norm: design.norm(weights, "norm", design.shape.width)?,
+            head: weights.head(
+                "embed_tokens",
+                design.is_tied,
+                design.shape.vocabulary,
+                design.shape.width,
+            )?,
             design: design.clone(),
         })
     }
@@ -100,26 +104,37 @@ impl<K: Kernels> Architecture<K> for Rotary<K> {
         let (design, heads) = (&self.design, self.design.shape.heads);
         let angles = design.rope.angles::<K>(pass);
         let window_angles = design.window_rope.as_ref().map_or(angles.clone(), |rope| rope.angles::<K>(pass));
-        let finish = |y: Rows<K>, norm: &Option<Norm<K>>| norm.iter().fold(y, |y, norm| k.norm(y, norm));
+        let norm_output = |y: Rows<K>, norm: &Option<Norm<K>>| match norm {
+            Some(norm) => k.norm(y, norm),
+            None => y,
+        };
 
-        let mut x =
-            design.embedding_scale.into_iter().fold(k.embed(&self.tokens, tokens), |x, scale| x * scale);
+        let mut x = k.embed(&self.tokens, tokens);
+        if let Some(scale) = design.embedding_scale {
+            x = x * scale;
+        }
         for (layer, (block, window)) in self.blocks.iter().zip(&design.windows).enumerate() {
-            let qkv = block.qkv.apply(k, k.norm(x.clone(), &block.attention_norm));
-            let qkv = block.head_norms.iter().fold(qkv, |qkv, norms| k.norm_heads(qkv, heads, norms));
+            let mut qkv = block.qkv.apply(k, k.norm(x.clone(), &block.attention_norm));
+            if let Some(norms) = &block.head_norms {
+                qkv = k.norm_heads(qkv, heads, norms);
+            }
             let qkv = k.rotate(qkv, heads, if window.is_some() { &window_angles } else { &angles });
             let attention =
                 Attention { layer, scale: design.attention_scale, window: window.unwrap_or(usize::MAX) };
             let attended = block.attention_out.apply(k, k.attend(qkv, pool, attention, pass));
-            x = k.add(x, finish(attended, &block.output_norms[0]));
+            x = k.add(x, norm_output(attended, &block.output_norms[0]));
             let inner =
                 k.gate(block.gate_and_up.apply(k, k.norm(x.clone(), &block.mlp_norm)), design.activation);
-            x = k.add(x, finish(block.down.apply(k, inner), &block.output_norms[1]));
+            x = k.add(x, norm_output(block.down.apply(k, inner), &block.output_norms[1]));
         }
         x
     }
 
-    fn logits(&self, k: &K, hidden: Rows<K>) -> Rows<K> {
-        k.linear(k.norm(hidden, &self.norm), self.head.as_ref().unwrap_or(&self.tokens), None)
+    fn final_norm(&self, k: &K, hidden: Rows<K>) -> Rows<K> {
+        k.norm(hidden, &self.norm)
+    }
+
+    fn logits(&self, k: &K, hidden_states: Rows<K>) -> Rows<K> {
+        k.linear(hidden_states, self.head.as_ref().unwrap_or(&self.tokens), None)
     }
 }

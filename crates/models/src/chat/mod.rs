@@ -73,7 +73,7 @@ impl ChatTemplate {
         python::imitate(&mut environment);
         environment
             .add_template_owned("chat", python::translate(source))
-            .map_err(|error| mistake!("its chat template: {error}"))?;
+            .map_err(|error| mistake!("its chat template").because(error))?;
 
         let entries = config.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with("_token"));
         let text = |(key, token): (&String, &Value)| {
@@ -105,7 +105,7 @@ impl ChatTemplate {
         );
         let rendered =
             self.environment.get_template("chat").and_then(|template| template.render(Serde(context)));
-        rendered.map_err(|error| mistake!("the chat template refused the conversation: {error}"))
+        rendered.map_err(|error| mistake!("the chat template refused the conversation").because(error))
     }
 }
 

@@ -8,7 +8,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::{Map, Value, json};
-use unloop_core::{Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake, no_chat_template};
+use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake};
 
 use crate::chat::ChatTemplate;
 
@@ -112,7 +112,7 @@ impl Tokenizer for GgufTokenizer {
     }
 
     fn render_chat(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
-        self.template()?.ok_or_else(no_chat_template)?.render(messages, arguments)
+        self.template()?.ok_or(Error::NoChatTemplate)?.render(messages, arguments)
     }
 
     fn chat_format(&self) -> Result<Option<String>> {

@@ -11,7 +11,7 @@ use unloop_core::{
     Capacity, Extend, Extended, Model, Precision, Provenance, Result, Token, Vocabulary, require,
 };
 
-use self::sequences::{MOST_SEQUENCES, Sequences, Text};
+use self::sequences::{MOST_SEQUENCES, Sequences, TextToRead};
 use crate::origin::Origin;
 use crate::{Device, Options, memory};
 
@@ -81,9 +81,12 @@ impl Model for Gguf {
         let text = |request: &Extend<Snapshot>| {
             let Snapshot { tokens, len } = &request.snapshot;
             request.check(*len, self.capacity.context, &self.vocabulary)?;
-            Ok(Text { tokens: Arc::new([&tokens[..*len], request.tokens].concat()), logits: request.logits })
+            Ok(TextToRead {
+                tokens: Arc::new([&tokens[..*len], request.tokens].concat()),
+                logits: request.logits,
+            })
         };
-        let texts: Vec<Text> = batch.iter().map(text).collect::<Result<_>>()?;
+        let texts: Vec<TextToRead> = batch.iter().map(text).collect::<Result<_>>()?;
         let mut results = Vec::new();
         for texts in texts.chunks(MOST_SEQUENCES) {
             // A failure may leave the cache in any state, so it is put back only after a success.

@@ -23,13 +23,13 @@ const CHECKPOINT_EVERY: usize = 32;
 const NEWEST_CHECKPOINTS: usize = 3;
 
 /// A whole text, and after how many of its last tokens the logits are wanted.
-pub struct Text {
+pub struct TextToRead {
     pub tokens: Arc<Vec<Token>>,
     pub logits: usize,
 }
 
 #[derive(Clone, Default)]
-struct Sequence {
+struct CachedSequence {
     tokens: Vec<Token>,
     /// The text that it last read, for as long as a snapshot has that.
     owner: Weak<Vec<Token>>,
@@ -37,13 +37,13 @@ struct Sequence {
     checkpoints: Vec<(usize, Arc<SeqState>)>,
 }
 
-impl Sequence {
+impl CachedSequence {
     fn is_living(&self) -> bool {
         self.owner.strong_count() > 0
     }
 
     /// How many of the text's tokens it holds, short of those whose logits are wanted.
-    fn shared_len(&self, text: &Text) -> usize {
+    fn shared_len(&self, text: &TextToRead) -> usize {
         let readable = &text.tokens[..text.tokens.len() - text.logits];
         self.tokens.iter().zip(readable).take_while(|(ours, theirs)| ours == theirs).count()
     }
@@ -62,14 +62,14 @@ pub struct Sequences {
     cells: usize,
     /// The model's sliding window, if that is all that it forgets by.
     window: Option<usize>,
-    all: Vec<Sequence>,
+    all: Vec<CachedSequence>,
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
     failure!("llama.cpp failed ({error}); if memory is short, lower --batch or --kv-memory")
 }
 
-fn total_len(texts: &[Text]) -> usize {
+fn total_len(texts: &[TextToRead]) -> usize {
     texts.iter().map(|text| text.tokens.len()).sum()
 }
 
@@ -79,7 +79,7 @@ impl Sequences {
         old: Option<Self>,
         model: &Arc<LlamaModel>,
         precision: Precision,
-        texts: &[Text],
+        texts: &[TextToRead],
     ) -> Result<Self> {
         let (count, cells) = old.as_ref().map_or((1, LEAST_CELLS), |old| (old.all.len(), old.cells));
         if let Some(old) = old.filter(|_| texts.len() <= count && total_len(texts) <= cells) {
@@ -87,7 +87,8 @@ impl Sequences {
         }
         // Growing costs a replay of every text, so it leaves room to spare.
         let grow = |size: usize, needed: usize| if needed > size { 2 * needed } else { size };
-        let (count, cells) = (grow(count, texts.len()).min(MOST_SEQUENCES), grow(cells, total_len(texts)));
+        let count = grow(count, texts.len()).min(MOST_SEQUENCES);
+        let cells = grow(cells, total_len(texts));
         let element = if precision == Precision::F32 { KvCacheType::F32 } else { KvCacheType::F16 };
         let threads = rayon::current_num_threads() as i32;
         let parameters = LlamaContextParams::default()
@@ -103,7 +104,7 @@ impl Sequences {
         let context = Context::try_new(model.clone(), |model| model.new_context(&BACKEND, parameters))
             .map_err(failed)?;
         let window = file::number(model, "attention.sliding_window").filter(|_| !model.is_hybrid());
-        Ok(Self { context, cells, window, all: vec![Sequence::default(); count] })
+        Ok(Self { context, cells, window, all: vec![CachedSequence::default(); count] })
     }
 
     pub fn living_tokens(&self) -> usize {
@@ -111,14 +112,14 @@ impl Sequences {
     }
 
     /// One pass. Returns each text's logits.
-    pub fn read(&mut self, texts: &[Text]) -> Result<Vec<Vec<Logits>>> {
+    pub fn read(&mut self, texts: &[TextToRead]) -> Result<Vec<Vec<Logits>>> {
         let ids = self.assign(texts)?;
         for (&id, text) in ids.iter().zip(texts) {
             self.rewind(id, self.all[id].shared_len(text))?;
         }
         self.evict(&ids, total_len(texts))?;
 
-        let unread = |(index, text): (usize, &Text)| {
+        let unread = |(index, text): (usize, &TextToRead)| {
             (self.all[ids[index]].tokens.len()..text.tokens.len()).map(move |at| (index, at))
         };
         let unread: Vec<(usize, usize)> = texts.iter().enumerate().flat_map(unread).collect();
@@ -142,26 +143,32 @@ impl Sequences {
         })?;
 
         for (&id, text) in ids.iter().zip(texts) {
-            (self.all[id].tokens, self.all[id].owner) = (text.tokens.to_vec(), Arc::downgrade(&text.tokens));
+            self.all[id].tokens = text.tokens.to_vec();
+            self.all[id].owner = Arc::downgrade(&text.tokens);
             self.checkpoint(id)?;
         }
         Ok(logits)
     }
 
     /// Gives each text a sequence of its own: the closest one, or else a copy of that.
-    fn assign(&mut self, texts: &[Text]) -> Result<Vec<usize>> {
-        let closest = |text: &Text| {
-            let closeness =
-                |sequence: &Sequence| (sequence.shared_len(text), std::cmp::Reverse(sequence.tokens.len()));
+    fn assign(&mut self, texts: &[TextToRead]) -> Result<Vec<usize>> {
+        let closest = |text: &TextToRead| {
+            let closeness = |sequence: &CachedSequence| {
+                (sequence.shared_len(text), std::cmp::Reverse(sequence.tokens.len()))
+            };
             (0..self.all.len()).max_by_key(|&id| closeness(&self.all[id])).unwrap_or(0)
         };
         let sources: Vec<usize> = texts.iter().map(closest).collect();
         let mut is_taken = vec![false; self.all.len()];
         // A text that only begins like a living one must not cut that one short.
-        let mut claim = |(&id, text): (&usize, &Text)| {
+        let mut claim = |(&id, text): (&usize, &TextToRead)| {
             let sequence = &self.all[id];
             let spoils = sequence.is_living() && 2 * sequence.shared_len(text) < sequence.tokens.len();
-            (!spoils && !std::mem::replace(&mut is_taken[id], true)).then_some(id)
+            if spoils || is_taken[id] {
+                return None;
+            }
+            is_taken[id] = true;
+            Some(id)
         };
         let claims: Vec<Option<usize>> = sources.iter().zip(texts).map(&mut claim).collect();
         let mut spare: Vec<usize> = (0..self.all.len()).filter(|&id| !is_taken[id]).collect();
@@ -186,7 +193,8 @@ impl Sequences {
 
     /// Cuts a sequence back to `len` tokens, or to its last checkpoint before there.
     fn rewind(&mut self, id: usize, len: usize) -> Result<()> {
-        let (sequence, id) = (&mut self.all[id], id as i32);
+        let sequence = &mut self.all[id];
+        let id = id as i32;
         if len == sequence.tokens.len() {
             return Ok(());
         }
@@ -223,7 +231,7 @@ impl Sequences {
 
     /// Saves the state of a sequence that has begun to forget its start, if it is time to.
     fn checkpoint(&mut self, id: usize) -> Result<()> {
-        let Sequence { tokens, checkpoints, .. } = &mut self.all[id];
+        let CachedSequence { tokens, checkpoints, .. } = &mut self.all[id];
         self.context.with_dependent(|_, context| {
             let is_due = checkpoints.last().is_none_or(|last| tokens.len() >= last.0 + CHECKPOINT_EVERY);
             if is_due && context.kv_cache_seq_pos_min(id as i32) > 0 {

@@ -6,14 +6,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sha1::Sha1;
-use sha2::{Digest, Sha256};
 use unloop_core::failure;
 
 use super::client::{Fault, Listing};
-use super::variable;
+use super::digest::{has_digest, is_hex};
+use super::{home, variable};
 
-pub enum Entry {
+pub enum CacheEntry {
     Sound(PathBuf),
     Damaged,
     /// The Hub has said that there is no such file.
@@ -21,40 +20,9 @@ pub enum Entry {
     Unknown,
 }
 
-pub struct Cache {
+pub struct HubCache {
     folder: PathBuf,
     locks: PathBuf,
-}
-
-/// The folder of the Hub's settings.
-pub fn home() -> PathBuf {
-    let caches = || {
-        variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
-    };
-    variable("HF_HOME").map_or_else(|| caches().join("huggingface"), PathBuf::from)
-}
-
-fn is_hex(text: &str, len: usize) -> bool {
-    text.len() == len && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// Whether a file has the digest `etag`: SHA-256 for a large one, and git's for the rest. A mirror's own tag proves nothing.
-pub fn has_digest(path: &Path, etag: &str) -> io::Result<bool> {
-    fn hash(mut hasher: impl Digest + io::Write, mut file: File) -> io::Result<String> {
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut file), &mut hasher)?;
-        Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
-    }
-
-    let file = File::open(path)?;
-    if is_hex(etag, 64) {
-        Ok(hash(Sha256::new(), file)?.eq_ignore_ascii_case(etag))
-    } else if is_hex(etag, 40) {
-        let header = format!("blob {}\0", file.metadata()?.len());
-        Ok(hash(Sha1::new_with_prefix(header), file)?.eq_ignore_ascii_case(etag))
-    } else {
-        Ok(true)
-    }
 }
 
 /// Puts what `make` makes at `path`, in one step for any reader.
@@ -69,7 +37,7 @@ fn draft_of(path: &Path) -> PathBuf {
     path.with_added_extension(format!("{:016x}.incomplete", rand::random::<u64>()))
 }
 
-impl Cache {
+impl HubCache {
     pub fn new(repository: &str) -> Self {
         let given = variable("HF_HUB_CACHE").or_else(|| variable("HUGGINGFACE_HUB_CACHE"));
         let root = given.map_or_else(|| home().join("hub"), PathBuf::from);
@@ -83,18 +51,18 @@ impl Cache {
         Some(named.trim().to_owned()).filter(|commit| is_hex(commit, 40))
     }
 
-    pub fn look_up(&self, revision: &str, file: &str) -> Entry {
-        let Some(commit) = self.commit(revision) else { return Entry::Unknown };
+    pub fn look_up(&self, revision: &str, file: &str) -> CacheEntry {
+        let Some(commit) = self.commit(revision) else { return CacheEntry::Unknown };
         let path = self.folder.join("snapshots").join(&commit).join(file);
         if path.exists() {
             // A copy in place of a link has lost its digest.
             let is_sound =
                 fs::canonicalize(&path).is_ok_and(|blob| !path.is_symlink() || self.is_sound(&blob));
-            if is_sound { Entry::Sound(path) } else { Entry::Damaged }
+            if is_sound { CacheEntry::Sound(path) } else { CacheEntry::Damaged }
         } else if self.folder.join(".no_exist").join(commit).join(file).exists() {
-            Entry::Absent
+            CacheEntry::Absent
         } else {
-            Entry::Unknown
+            CacheEntry::Unknown
         }
     }
 
@@ -135,8 +103,9 @@ impl Cache {
         download: impl FnOnce(&Path) -> Result<(), Fault>,
     ) -> Result<PathBuf, Fault> {
         let blob = self.folder.join("blobs").join(&listing.etag);
-        let unwritable =
-            |error| Fault::Lasting(failure!("cannot write to {}: {error}", self.folder.display()));
+        let unwritable = |error: io::Error| {
+            Fault::Lasting(failure!("cannot write to {}", self.folder.display()).because(error))
+        };
         fs::create_dir_all(self.folder.join("blobs")).map_err(unwritable)?;
 
         // Other shards wait here for as long as the download takes. Where nothing can be locked, each fetches its own copy.
@@ -173,16 +142,4 @@ fn link(target: &str, path: &Path) -> io::Result<()> {
 #[cfg(windows)]
 fn link(target: &str, path: &Path) -> io::Result<()> {
     std::os::windows::fs::symlink_file(target.replace('/', "\\"), path)
-}
-
-#[test]
-fn a_small_file_has_git_s_digest_and_a_large_one_sha_256() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let digests = [
-        "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-        "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
-    ];
-    assert_eq!(digests.map(|etag| has_digest(file.path(), etag).unwrap()), [true; 2]);
-    fs::write(&file, "x").unwrap();
-    assert_eq!(digests.map(|etag| has_digest(file.path(), etag).unwrap()), [false; 2]);
 }

@@ -11,8 +11,8 @@ use reqwest::redirect::Policy;
 use reqwest::{Method, StatusCode, Url};
 use unloop_core::{Error, failure, mistake};
 
-use super::cache::{has_digest, home};
-use super::{is_safe_path, variable};
+use super::digest::has_digest;
+use super::{home, is_safe_path, variable};
 
 /// How long the Hub may send nothing, unless `UNLOOP_HUB_TIMEOUT` says otherwise.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -142,7 +142,9 @@ impl Client {
 
     /// Fills `draft` with the file, and checks its length and its digest.
     pub fn download(&self, name: &str, listing: &Listing, draft: &Path) -> Result<(), Fault> {
-        let unwritable = |error| Fault::Lasting(failure!("cannot write {}: {error}", draft.display()));
+        let unwritable = |error: std::io::Error| {
+            Fault::Lasting(failure!("cannot write {}", draft.display()).because(error))
+        };
         with_retries(|| {
             let response = self.send(Method::GET, Policy::limited(MOST_REDIRECTS))?;
             if response.status() != StatusCode::OK {
@@ -151,7 +153,8 @@ impl Client {
             let bar = progress_bar(name, listing.size);
             let mut body =
                 bar.wrap_read(response).take(listing.size.map_or(u64::MAX, |size| size.saturating_add(1)));
-            let (mut file, mut buffer) = (File::create(draft).map_err(unwritable)?, vec![0; 1 << 20]);
+            let mut file = File::create(draft).map_err(unwritable)?;
+            let mut buffer = vec![0; 1 << 20];
             while let len @ 1.. = body.read(&mut buffer).map_err(broken_off)? {
                 file.write_all(&buffer[..len]).map_err(unwritable)?;
             }

@@ -2,16 +2,17 @@
 
 mod cache;
 mod client;
+mod digest;
 
 use std::path::PathBuf;
 
 use unloop_core::{Error, Result, failure, mistake, require};
 
-use self::cache::{Cache, Entry};
+use self::cache::{CacheEntry, HubCache};
 use self::client::{Client, Fault};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum RepositoryKind {
     Model,
     Dataset,
 }
@@ -19,12 +20,21 @@ pub enum Kind {
 pub struct Repository {
     /// The start of a file's address, in parts.
     address: Vec<String>,
-    cache: Cache,
+    cache: HubCache,
     pub revision: String,
 }
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The folder of the Hub's settings.
+fn home() -> PathBuf {
+    let caches = || {
+        variable("XDG_CACHE_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
+    };
+    variable("HF_HOME").map_or_else(|| caches().join("huggingface"), PathBuf::from)
 }
 
 /// Whether a path from outside can be put under a folder of ours.
@@ -34,21 +44,21 @@ fn is_safe_path(path: &str) -> bool {
 
 impl Repository {
     /// `id` is `OWNER/NAME`.
-    pub fn new(kind: Kind, id: &str, revision: &str) -> Result<Self> {
+    pub fn new(kind: RepositoryKind, id: &str, revision: &str) -> Result<Self> {
         require!(is_safe_path(id) && is_safe_path(revision), "`{id}@{revision}` cannot be a name on the Hub");
         let (folder, prefix) = match kind {
-            Kind::Model => ("models", None),
-            Kind::Dataset => ("datasets", Some("datasets")),
+            RepositoryKind::Model => ("models", None),
+            RepositoryKind::Dataset => ("datasets", Some("datasets")),
         };
         Ok(Self {
             address: prefix.into_iter().chain(id.split('/')).map(str::to_owned).collect(),
-            cache: Cache::new(&format!("{folder}--{}", id.replace('/', "--"))),
+            cache: HubCache::new(&format!("{folder}--{}", id.replace('/', "--"))),
             revision: revision.to_owned(),
         })
     }
 
     pub fn cached(&self, file: &str) -> Option<PathBuf> {
-        if let Entry::Sound(path) = self.cache.look_up(&self.revision, file) { Some(path) } else { None }
+        if let CacheEntry::Sound(path) = self.cache.look_up(&self.revision, file) { Some(path) } else { None }
     }
 
     /// `None` if the repository has no such file. What is cached and sound is used without asking the Hub,
@@ -70,10 +80,10 @@ impl Repository {
     ) -> Result<Option<PathBuf>> {
         require!(is_safe_path(file), "`{file}` cannot be a file on the Hub");
         let is_damaged = match self.cache.look_up(&self.revision, file) {
-            Entry::Sound(path) => return Ok(Some(path)),
-            Entry::Absent => return Ok(None),
-            Entry::Damaged => true,
-            Entry::Unknown => false,
+            CacheEntry::Sound(path) => return Ok(Some(path)),
+            CacheEntry::Absent => return Ok(None),
+            CacheEntry::Damaged => true,
+            CacheEntry::Unknown => false,
         };
         let state = if is_damaged { "is damaged in the cache" } else { "is not cached" };
         let is_offline = variable("HF_HUB_OFFLINE")
@@ -92,7 +102,7 @@ impl Repository {
                 Err(failure!("{file} {state}, and {cause}"))
             }
             // A gated model stays usable from the cache once its token has gone.
-            Err(Fault::Lasting(error @ Error::Input(_))) if !is_damaged => if_unreachable(error),
+            Err(Fault::Lasting(error)) if error.is_mistake() && !is_damaged => if_unreachable(error),
             Err(Fault::Lasting(error)) => Err(error),
         }
     }
@@ -116,7 +126,7 @@ pub fn fetch_dataset(url: &str) -> Result<PathBuf> {
     let fetch = || {
         let (id, revision, path) =
             parse_dataset(url).ok_or_else(|| mistake!("write it as hf://datasets/OWNER/NAME/PATH"))?;
-        let file = Repository::new(Kind::Dataset, &id, &revision)?.fetch(&path)?;
+        let file = Repository::new(RepositoryKind::Dataset, &id, &revision)?.fetch(&path)?;
         file.ok_or_else(|| mistake!("the Hub has no such dataset or file; check the spelling"))
     };
     fetch().map_err(|error: Error| error.within(url))

@@ -1,3 +1,5 @@
+//! Bad words: bans on token sequences.
+
 use crate::prelude::*;
 
 /// Bans the last token of a token sequence whenever the rest ends the text, as in transformers.

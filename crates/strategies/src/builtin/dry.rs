@@ -1,3 +1,5 @@
+//! DRY: a penalty that grows with the length of a repeat.
+
 use bstr::ByteSlice;
 
 use crate::prelude::*;

@@ -1,3 +1,5 @@
+//! Greedy decoding: always the likeliest token.
+
 use unloop_core::Draw;
 
 use crate::prelude::*;

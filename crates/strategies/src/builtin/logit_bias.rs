@@ -1,3 +1,5 @@
+//! Logit bias: a fixed push for or against some tokens.
+
 use crate::prelude::*;
 
 /// Adds a constant to the logits of some tokens. Chain several for different amounts.
@@ -16,7 +18,9 @@ impl Strategy for LogitBias {
     type State = ();
 
     fn adjust(&self, _: &(), _: &Path, next: &mut Candidates) {
-        self.ids.iter().for_each(|&token| next.edit(token, Edit::Add(self.bias)));
+        for &token in &self.ids {
+            next.edit(token, Edit::Add(self.bias));
+        }
     }
 }
 

@@ -58,7 +58,7 @@ impl Strategy for Loops {
 
 impl Settings for Loops {
     fn prepare(&mut self, _: &mut Files) -> Result<()> {
-        self.rewinding.depth.get_or_insert(self.rewinding.reach().max(DEPTH));
+        self.rewinding.default_depth = DEPTH;
         self.rule.check()
     }
 }

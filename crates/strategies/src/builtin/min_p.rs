@@ -1,3 +1,5 @@
+//! Min-p: a floor that follows the likeliest token.
+
 use crate::prelude::*;
 
 /// Keeps the tokens that are at least p times as likely as the likeliest.

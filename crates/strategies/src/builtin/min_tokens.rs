@@ -1,3 +1,5 @@
+//! Minimum length: no end-of-sequence until enough is written.
+
 use crate::prelude::*;
 
 /// Bans end-of-sequence until the output is long enough.
@@ -12,7 +14,9 @@ impl Strategy for MinTokens {
 
     fn adjust(&self, _: &(), path: &Path, next: &mut Candidates) {
         if path.output().len() < self.count {
-            path.vocabulary().end_tokens().iter().for_each(|&token| next.ban(token));
+            for &token in path.vocabulary().end_tokens() {
+                next.ban(token);
+            }
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Mirostat 2: a cut-off that learns.
+
 use std::f64::consts::LN_2;
 
 use crate::prelude::*;
@@ -37,10 +39,10 @@ impl Strategy for Mirostat {
         }
     }
 
-    fn accept(&self, cutoff: &mut f64, _: &Path, step: &Step) -> Option<Match> {
+    fn accept(&self, cutoff: &mut f64, path: &Path, step: &Step) -> Option<Match> {
         let surprisal = -step.chain.log_probability(step.token) / LN_2;
         // `explain` can be given a token that the chain had removed.
-        if surprisal.is_finite() {
+        if surprisal.is_finite() && !path.record(path.len() - 1).is_inserted() {
             *cutoff -= self.eta * (surprisal - self.tau);
         }
         None

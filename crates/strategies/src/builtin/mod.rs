@@ -1,7 +1,6 @@
 //! The list of strategies. Each file registers its own.
 
 mod bad_words;
-mod beam;
 mod dry;
 mod greedy;
 mod logit_bias;

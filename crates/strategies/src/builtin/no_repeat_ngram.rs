@@ -1,3 +1,5 @@
+//! N-gram blocking: no n-gram comes twice.
+
 use crate::prelude::*;
 
 /// Bans any token that would repeat an n-gram, as in transformers.
@@ -21,8 +23,16 @@ impl Strategy for NoRepeatNgram {
     fn adjust(&self, _: &(), path: &Path, next: &mut Candidates) {
         match self.size {
             0 => {}
-            1 => path.counts(0..path.len()).into_iter().for_each(|(token, _)| next.ban(token)),
-            size => path.extensions(0..path.len(), size - 1).into_keys().for_each(|token| next.ban(token)),
+            1 => {
+                for (token, _) in path.counts(0..path.len()) {
+                    next.ban(token);
+                }
+            }
+            size => {
+                for token in path.extensions(0..path.len(), size - 1).into_keys() {
+                    next.ban(token);
+                }
+            }
         }
     }
 }

@@ -1,9 +1,12 @@
+//! A detector for paragraphs that repeat.
+
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use unloop_core::complete_text;
 use unloop_core::words::{Class, ends_paragraph, is_apostrophe, is_boundary};
 
+use crate::cuts::PARAGRAPH_DEPTH;
 use crate::prelude::*;
 
 /// A paragraph is known by its first words, so that a long repeat is caught long before its end.
@@ -166,7 +169,8 @@ fn words_in_common(ours: &[u32], theirs: &[u32]) -> usize {
         let mut diagonal = 0;
         for (index, other) in theirs.iter().enumerate() {
             let longest = if word == other { diagonal + 1 } else { row[index].max(row[index + 1]) };
-            diagonal = std::mem::replace(&mut row[index + 1], longest);
+            diagonal = row[index + 1];
+            row[index + 1] = longest;
         }
     }
     row[theirs.len()]
@@ -174,7 +178,7 @@ fn words_in_common(ours: &[u32], theirs: &[u32]) -> usize {
 
 impl Settings for Paragraph {
     fn prepare(&mut self, _: &mut Files) -> Result<()> {
-        self.rewinding.depth.get_or_insert(self.rewinding.reach().max(Rewinding::PARAGRAPH_DEPTH));
+        self.rewinding.default_depth = PARAGRAPH_DEPTH;
         Ok(())
     }
 }

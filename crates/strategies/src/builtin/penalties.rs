@@ -1,3 +1,5 @@
+//! The repetition, frequency and presence penalties.
+
 use crate::prelude::*;
 
 /// Penalises tokens that the recent text holds, as in llama.cpp.

@@ -1,3 +1,5 @@
+//! Phrase bans: a rewind whenever a banned word or phrase is complete.
+
 mod lexicon;
 
 use bstr::ByteSlice;
@@ -71,7 +73,8 @@ impl Strategy for Phrases {
 impl Phrases {
     /// The earliest phrase that ends in the text not yet searched. Unless that `is_final`, its last word may go on.
     fn search(&self, searched: &mut usize, path: &Path, is_final: bool) -> Option<Match> {
-        let (text, from) = (complete_text(path.text()), *searched);
+        let text = complete_text(path.text());
+        let from = *searched;
         let mut matches = Vec::new();
         for (_, len, last) in text[from..].char_indices() {
             let end = from + len;

@@ -1,3 +1,5 @@
+//! Placebo: random rewinds, as a control.
+
 use crate::prelude::*;
 
 /// Rewinds at random, whatever the text says.

@@ -6,7 +6,7 @@ mod treatment;
 use unloop_core::Finish;
 use unloop_loops::Evidence;
 
-use self::treatment::{Leads, Treatment};
+use self::treatment::Treatment;
 use super::loops::DEPTH;
 use super::loops::earlier::Earlier;
 use crate::prelude::*;
@@ -65,7 +65,8 @@ struct Watch {
     evidence: Evidence,
     /// Where the loop that the text is now in went [`BEYOND_ASKING`].
     excess_start: Option<usize>,
-    leads: Leads,
+    /// How many of the newest tokens were drawn under treatment.
+    treated: usize,
     is_undecided: bool,
 }
 
@@ -81,13 +82,18 @@ impl Strategy for Rewind {
         Watch { evidence: Evidence::new(lead_in, path.text().len()), ..Watch::default() }
     }
 
+    /// An untreated text needs nothing of the logits, which on a GPU then stay there.
+    fn measures(&self, path: &Path) -> Measures {
+        if path.len() < self.treated_until(path) { Measures::LEAD } else { Measures::empty() }
+    }
+
     fn adjust(&self, watch: &Watch, path: &Path, next: &mut Candidates) {
         if path.len() < self.treated_until(path) {
             self.treatment.nudge(path, &watch.evidence, next);
         }
     }
 
-    fn accept(&self, watch: &mut Watch, path: &Path, step: &Step) -> Option<Match> {
+    fn accept(&self, watch: &mut Watch, path: &Path, _: &Step) -> Option<Match> {
         watch.evidence.read(path.text());
         let is_excess = watch.evidence.looping().weight >= BEYOND_ASKING;
         watch.excess_start = is_excess.then(|| watch.excess_start.unwrap_or(path.len() - 1));
@@ -95,10 +101,10 @@ impl Strategy for Rewind {
 
         let (earlier, untreated) = (Earlier::new(path, &self.scope), self.treated_until(path));
         if path.len() <= untreated {
-            watch.leads.push(step);
-            return self.treatment.take_back(path, &earlier, &watch.evidence, &watch.leads, &self.rewinding);
+            watch.treated += 1;
+            return self.treatment.take_back(path, &earlier, &watch.evidence, watch.treated, &self.rewinding);
         }
-        watch.leads = Leads::default();
+        watch.treated = 0;
 
         let onset = if earlier.is_echoed() {
             path.prompt_len()
@@ -143,7 +149,7 @@ impl Rewind {
 impl Settings for Rewind {
     fn prepare(&mut self, _: &mut Files) -> Result<()> {
         if !self.eager {
-            self.rewinding.depth.get_or_insert(self.rewinding.reach().max(DEPTH));
+            self.rewinding.default_depth = DEPTH;
         }
         Ok(())
     }

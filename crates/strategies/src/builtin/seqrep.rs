@@ -1,3 +1,5 @@
+//! Sequence repetition: a penalty or a rewind for exact and fuzzy repeats.
+
 mod matcher;
 
 use foldhash::HashMap;
@@ -75,18 +77,23 @@ impl Strategy for Seqrep {
         let neutral = if self.flag_divide_by_penalty { 1.0 } else { 0.0 };
         let [length, presence] =
             [self.length_penalty, self.presence_penalty].map(|set| set.unwrap_or(neutral) - neutral);
-        let mut penalise = |(token, score): (Token, usize)| {
+        let mut penalise = |token: Token, score: usize| {
             let scale = path.scale_if_mid_word(token, self.mid_word_scale.unwrap_or(0.1));
-            match scale * (score as f32 * length + presence) {
-                amount if self.flag_divide_by_penalty => next.edit(token, Edit::Divide(1.0 + amount)),
-                amount => next.penalise(token, amount),
+            let amount = scale * (score as f32 * length + presence);
+            if self.flag_divide_by_penalty {
+                next.edit(token, Edit::Divide(1.0 + amount));
+            } else {
+                next.penalise(token, amount);
             }
         };
         if self.matcher.min_length() > 1 {
-            return self.scores(path).into_iter().for_each(penalise);
+            for (token, score) in self.scores(path) {
+                penalise(token, score);
+            }
+            return;
         }
         for (token, count) in self.matcher.counts(path) {
-            penalise((token, if self.flag_penalize_length_max_seen { 1 } else { count as usize }));
+            penalise(token, if self.flag_penalize_length_max_seen { 1 } else { count as usize });
         }
     }
 

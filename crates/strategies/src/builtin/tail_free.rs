@@ -1,3 +1,5 @@
+//! Tail-free sampling: a cut where the sorted probabilities flatten.
+
 use crate::prelude::*;
 
 /// Cuts the sorted probabilities where their curve flattens into a tail.

@@ -1,3 +1,5 @@
+//! Temperature.
+
 use crate::prelude::*;
 
 /// Divides the logits: under 1 sharpens the distribution, and over 1 flattens it.

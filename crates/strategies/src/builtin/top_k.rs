@@ -1,3 +1,5 @@
+//! Top-k: a fixed number of candidates.
+
 use crate::prelude::*;
 
 /// Keeps the k likeliest tokens.
@@ -25,7 +27,7 @@ impl Strategy for TopK {
 
 impl Settings for TopK {}
 
-register!(top_k: TopK, example "top_k:40");
+register!(top_k: TopK, example "top_k:10");
 
 #[test]
 fn it_keeps_the_likeliest() {

@@ -1,3 +1,5 @@
+//! Top-n-sigma: a floor that follows the spread of the logits.
+
 use crate::prelude::*;
 
 /// Keeps the logits within n standard deviations of the greatest.

@@ -1,3 +1,5 @@
+//! Top-p: the nucleus of the distribution.
+
 use crate::prelude::*;
 
 /// Keeps the fewest likeliest tokens whose probabilities add up to p (nucleus sampling).

@@ -1,3 +1,5 @@
+//! Locally typical sampling: the tokens that are about as surprising as expected.
+
 use crate::prelude::*;
 
 /// Keeps the tokens whose surprisal is closest to the entropy (locally typical sampling).
@@ -22,8 +24,8 @@ impl Strategy for Typical {
     fn adjust(&self, _: &(), _: &Path, next: &mut Candidates) {
         if self.p < 1.0 {
             let all = next.distribution();
-            let (normaliser, typical_logit) =
-                (all.log_normaliser(), (all.log_normaliser() - all.entropy()) as f32);
+            let normaliser = all.log_normaliser();
+            let typical_logit = (normaliser - all.entropy()) as f32;
             next.keep_run(normaliser, |mass| mass > self.p, |logit| (logit - typical_logit).abs());
         }
     }

@@ -1,3 +1,5 @@
+//! XTC: now and then, the top choices are excluded.
+
 use crate::prelude::*;
 
 /// Sometimes removes all the likely tokens but the least likely of them (exclude top choices).

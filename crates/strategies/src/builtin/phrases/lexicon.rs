@@ -25,7 +25,9 @@ pub struct Lexicon {
 fn folded_backwards(text: &[u8]) -> impl Iterator<Item = (usize, char)> {
     let mut after_space = false;
     let is_kept = move |&(_, _, character): &(usize, usize, char)| {
-        !(std::mem::replace(&mut after_space, character.is_whitespace()) && character.is_whitespace())
+        let is_extra_space = after_space && character.is_whitespace();
+        after_space = character.is_whitespace();
+        !is_extra_space
     };
     text.char_indices().rev().filter(is_kept).flat_map(|(offset, _, character)| {
         let plain = match character {
@@ -79,7 +81,9 @@ impl Lexicon {
         for (offset, character) in folded_backwards(text) {
             let Some(&child) = self.children.get(&(node, character)) else { break };
             node = child;
-            starts.extend((self.complete.contains(&node) && may_start(offset)).then_some(offset));
+            if self.complete.contains(&node) && may_start(offset) {
+                starts.push(offset);
+            }
         }
         for pattern in &self.patterns {
             let search = |from: usize| Some(pattern.find(Input::new(text).range(from..))?.start());

@@ -1,7 +1,5 @@
 //! What a stuck text gets: nudges away from what it has used, and a cut in each repeat that forms all the same.
 
-use std::collections::VecDeque;
-
 use unloop_core::TailMatch;
 use unloop_loops::Evidence;
 
@@ -50,17 +48,6 @@ impl Default for Treatment {
     }
 }
 
-/// By how much the model favoured each of the newest treated tokens, newest first.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Leads(VecDeque<f32>);
-
-impl Leads {
-    pub fn push(&mut self, step: &Step) {
-        self.0.truncate(LONGEST_CUT - 1);
-        self.0.push_front(step.model.lead(step.token));
-    }
-}
-
 fn escalation(evidence: &Evidence) -> f32 {
     (evidence.repeating().weight / SHORT_STRETCH).max(1.0)
 }
@@ -81,12 +68,13 @@ impl Treatment {
     }
 
     /// If the text ends in a repeat, the part of it from the word where the model was least sure.
+    /// That is looked for among the `treated` newest tokens.
     pub fn take_back(
         &self,
         path: &Path,
         earlier: &Earlier,
         evidence: &Evidence,
-        leads: &Leads,
+        treated: usize,
         rewinding: &Rewinding,
     ) -> Option<Match> {
         let (start, end) = (self.repeat_start(path, earlier, evidence)?, path.len());
@@ -101,7 +89,10 @@ impl Treatment {
             path.is_boundary(position) && !text.first().is_some_and(u8::is_ascii_digit)
         };
         let has_clean_cut = span.clone().any(is_clean);
-        let places = span.rev().zip(leads.0.iter().copied());
+        let places = span
+            .rev()
+            .take(treated.min(LONGEST_CUT))
+            .map(|position| (position, path.record(position).lead()));
         let places =
             places.filter(|&(position, lead)| lead <= margin && (is_clean(position) || !has_clean_cut));
         let price = |&(position, lead): &(usize, f32)| lead + HASTE * (end - position) as f32;

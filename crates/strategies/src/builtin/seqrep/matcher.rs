@@ -108,10 +108,10 @@ impl Matcher {
             }
         };
         if self.budget_cap() < self.tolerance_half_step_cost.min(WHOLE_STEP) {
-            return path
-                .tail_matches(earlier.start..path.len())
-                .iter()
-                .for_each(|found| report(found.end, found.len));
+            for found in path.tail_matches(earlier.start..path.len()).iter() {
+                report(found.end, found.len);
+            }
+            return;
         }
         let mut runs = Runs { path, start: earlier.start, tables: Vec::new() };
         for (word, mut bits) in self.hopeful_ends(path, &ends).into_iter().enumerate() {
@@ -160,18 +160,23 @@ impl Matcher {
     fn walk(&self, runs: &mut Runs, end: usize) -> usize {
         let tokens = &runs.path.tokens()[runs.start..];
         let (mut earlier, mut tail) = (end - runs.start, tokens.len() - 1);
-        let (mut len, mut provisional, mut budget) = (0, 0, self.tolerance);
+        let mut len = 0;
+        let mut provisional = 0;
+        let mut budget = self.tolerance;
         let half_step = self.tolerance_half_step_cost;
         let mut may_repair = !self.flag_tolerance_no_first;
         loop {
             if tokens[earlier] == tokens[tail] {
                 let run = runs.len(earlier, tail);
-                len += run + std::mem::take(&mut provisional);
+                len += run + provisional;
+                provisional = 0;
                 if run > earlier {
                     return len;
                 }
                 budget = self.earn(budget, run);
-                (earlier, tail, may_repair) = (earlier - run, tail - run, true);
+                earlier -= run;
+                tail -= run;
+                may_repair = true;
             }
             if earlier == 0 || !may_repair {
                 return len;
@@ -183,7 +188,11 @@ impl Matcher {
                 (tail, budget) = (tail - 1, budget - half_step);
             } else if budget >= WHOLE_STEP {
                 (earlier, tail, budget) = (earlier - 1, tail - 1, budget - WHOLE_STEP);
-                *(if self.flag_immediate_wildcard { &mut len } else { &mut provisional }) += 1;
+                if self.flag_immediate_wildcard {
+                    len += 1;
+                } else {
+                    provisional += 1;
+                }
             } else {
                 return len;
             }

@@ -1,0 +1,12 @@
+//! What happens after a match: where the text goes back to, and what changes there.
+
+mod cut;
+mod decision;
+mod ledger;
+mod repair;
+
+pub use cut::Cut;
+pub(crate) use decision::{Decider, Decision, Detector};
+pub(crate) use ledger::Ledger;
+pub(crate) use repair::Sequel;
+pub use repair::{Repair, Site};

@@ -1,0 +1,210 @@
+//! How far a chain bends a table model's distribution.
+//!
+//! The ideal is the model conditioned on the text having no match and no banned token.
+
+use std::collections::BTreeMap;
+
+use rand::RngExt;
+use rand::SeedableRng;
+use rand::rngs::ChaCha8Rng;
+use serde::Serialize;
+
+use super::wilson_interval;
+use crate::error::{Error, Result};
+use crate::model::{Model, TableModel};
+use crate::sampling::{Distribution, Enumerator};
+use crate::scheduler::{Batching, drive, generate};
+use crate::search::{Branch, Generation, Job};
+use crate::strategy::Finish;
+use crate::text::Token;
+
+/// Enumeration gives way to sampling after this many rows of logits.
+const ENUMERATION_BUDGET: usize = 2_000_000;
+const RESAMPLES: usize = 400;
+
+/// One way for a text to come out.
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    /// The output.
+    pub text: String,
+    /// Its tokens, without end-of-sequence.
+    pub tokens: Vec<Token>,
+    /// Why it ended.
+    pub finish: Finish,
+    /// How likely the chain is to write it.
+    pub probability: f64,
+    /// 95%, when the probability is sampled.
+    pub interval: Option<[f64; 2]>,
+    /// How likely it ought to be.
+    pub ideal: f64,
+}
+
+/// How a chain's texts are distributed, beside the ideal.
+#[derive(Debug, Serialize)]
+pub struct Bias {
+    /// How many texts were sampled, or `None` if every outcome was enumerated.
+    pub samples: Option<usize>,
+    /// Likeliest first.
+    pub outcomes: Vec<Outcome>,
+    /// KL(chain || ideal) in nats, over the texts that the ideal allows.
+    pub kl: f64,
+    /// 95%, when the texts are sampled.
+    pub kl_interval: Option<[f64; 2]>,
+    /// The probability of the other texts: a match let through, a dead end or a spent budget.
+    pub outside_ideal: f64,
+    /// The mean number of draws for a text.
+    pub draws: f64,
+}
+
+/// Texts by their tokens and how they ended, each with its weight.
+#[derive(Default)]
+struct Tally {
+    texts: BTreeMap<(Vec<Token>, &'static str), (Generation, f64)>,
+    draws: f64,
+}
+
+impl Tally {
+    fn add(&mut self, generation: Generation, weight: f64) {
+        self.draws += weight * generation.drawn as f64;
+        let key = (generation.tokens.clone(), generation.finish.name());
+        self.texts.entry(key).or_insert((generation, 0.0)).1 += weight;
+    }
+}
+
+/// Enumerates the outcomes if that is allowed and they are few, or else draws `samples` texts.
+pub fn bias(model: &mut TableModel, job: &Job, samples: usize, enumeration_allowed: bool) -> Result<Bias> {
+    let through_chain = |job| generate(model, job, Batching::default(), |_| Ok::<_, Error>(()));
+    let (actual, sampled) = tally(job, samples, enumeration_allowed, through_chain)?;
+    let unaided = |job| watched(model, job, |text, next| text.draw_from(next));
+    let (ideal, ideal_sampled) = tally(job, samples, true, unaided)?;
+
+    let allowed = |text: &Generation| text.finish != Finish::Error;
+    let allowed_mass: f64 =
+        ideal.texts.values().filter(|(text, _)| allowed(text)).map(|(_, weight)| weight).sum();
+    let mut texts = actual.texts;
+    for (key, (text, _)) in ideal.texts.iter().filter(|(_, (text, _))| allowed(text)) {
+        texts.entry(key.clone()).or_insert((text.clone(), 0.0));
+    }
+    let mut outcomes = Vec::new();
+    for (key, (text, probability)) in texts {
+        let unconditioned = match ideal.texts.get(&key) {
+            Some(&(_, weight)) if !ideal_sampled => weight,
+            _ if ideal_sampled => likelihood(model, job, &text)?,
+            _ => 0.0,
+        };
+        let ideal = if allowed_mass > 0.0 { unconditioned / allowed_mass } else { 0.0 };
+        let interval = sampled.then(|| wilson_interval(probability, samples as f64, 1.96));
+        outcomes.push(Outcome {
+            text: text.text,
+            tokens: text.tokens,
+            finish: text.finish,
+            probability,
+            interval,
+            ideal,
+        });
+    }
+    outcomes.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+
+    Ok(Bias {
+        samples: (sampled || ideal_sampled).then_some(samples),
+        kl: divergence(&outcomes, outcomes.iter().map(|outcome| outcome.probability).collect()),
+        kl_interval: sampled.then(|| kl_interval(&outcomes, samples)),
+        outside_ideal: outcomes
+            .iter()
+            .filter(|outcome| outcome.ideal == 0.0)
+            .fold(0.0, |sum, o| sum + o.probability),
+        draws: actual.draws,
+        outcomes,
+    })
+}
+
+/// The distribution of what `write` writes, and whether it had to be sampled.
+fn tally(
+    job: &Job,
+    samples: usize,
+    enumerate: bool,
+    mut write: impl FnMut(Job) -> Result<Generation>,
+) -> Result<(Tally, bool)> {
+    let enumerator = Enumerator::default();
+    let mut tally = Tally::default();
+    let mut spent = 0;
+    while enumerate && spent < ENUMERATION_BUDGET {
+        let generation = write(Job { enumerator: Some(enumerator.clone()), ..job.clone() })?;
+        spent += 1 + generation.rows;
+        let (probability, has_more) = enumerator.next_leaf();
+        tally.add(generation, probability);
+        if !has_more {
+            return Ok((tally, false));
+        }
+    }
+    let mut tally = Tally::default();
+    for occurrence in 0..samples as u64 {
+        tally.add(write(Job { occurrence, ..job.clone() })?, 1.0 / samples as f64);
+    }
+    Ok((tally, true))
+}
+
+/// Follows the tokens that `choose` takes from the model itself, while the chain only looks on.
+/// The text fails at its first match or banned token.
+fn watched(
+    model: &mut TableModel,
+    job: Job,
+    mut choose: impl FnMut(&Branch, &Distribution) -> Option<Token> + Send,
+) -> Result<Generation> {
+    drive(model, job, |mut text| async move {
+        while !text.has_ended() && !text.has_match() {
+            let mut next = text.next().await;
+            let chosen = choose(&text, &next.model());
+            match chosen.filter(|&token| !next.candidates().is_banned(token)) {
+                Some(token) => text.push(&mut next, token),
+                None => break,
+            }
+        }
+        let finish = text.ended_by().unwrap_or(Finish::Error);
+        text.generation(finish)
+    })
+}
+
+/// The model's probability of `text`, or 0 if the ideal does not allow it.
+fn likelihood(model: &mut TableModel, job: &Job, text: &Generation) -> Result<f64> {
+    let vocabulary = model.vocabulary().clone();
+    let ends = vocabulary.end_tokens().iter().filter(|_| text.finish == Finish::Eos).map(Some);
+    let mut total = 0.0;
+    for end in ends.chain((text.finish != Finish::Eos).then_some(None)) {
+        let (mut tokens, mut log_probability) = (text.tokens.iter().chain(end), 0.0);
+        let replay = watched(model, job.clone(), |_, next| {
+            tokens.next().copied().inspect(|&token| log_probability += next.log_probability(token))
+        })?;
+        total += if replay.finish == text.finish { f64::exp(log_probability) } else { 0.0 };
+    }
+    Ok(total)
+}
+
+fn divergence(outcomes: &[Outcome], weights: Vec<f64>) -> f64 {
+    let pairs =
+        || weights.iter().zip(outcomes).filter(|(weight, outcome)| **weight > 0.0 && outcome.ideal > 0.0);
+    let total: f64 = pairs().map(|(weight, _)| weight).sum();
+    pairs()
+        .map(|(weight, outcome)| weight / total * (weight / total / outcome.ideal).ln())
+        .sum::<f64>()
+        .max(0.0)
+}
+
+/// The basic bootstrap, which also corrects for a sampled divergence being too high.
+fn kl_interval(outcomes: &[Outcome], samples: usize) -> [f64; 2] {
+    let counts = outcomes.iter().map(|outcome| (outcome.probability * samples as f64).round() as usize);
+    let drawn: Vec<usize> =
+        counts.enumerate().flat_map(|(index, count)| std::iter::repeat_n(index, count)).collect();
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let resample = |_| {
+        let mut weights = vec![0.0; outcomes.len()];
+        for _ in 0..drawn.len() {
+            weights[drawn[rng.random_range(0..drawn.len())]] += 1.0;
+        }
+        divergence(outcomes, weights)
+    };
+    let mut resampled: Vec<f64> = (0..RESAMPLES).map(resample).collect();
+    resampled.sort_by(f64::total_cmp);
+    let estimate = divergence(outcomes, outcomes.iter().map(|outcome| outcome.probability).collect());
+    [RESAMPLES - 1 - RESAMPLES / 40, RESAMPLES / 40].map(|rank| (2.0 * estimate - resampled[rank]).max(0.0))
+}

@@ -1,0 +1,18 @@
+//! What the engine asks of a language model, and the small ones that need no weights.
+
+mod definition;
+mod device;
+mod erased;
+mod hidden;
+mod second;
+mod table;
+
+pub use definition::{Capacity, Extend, Extended, Model, Precision, Provenance};
+pub use definition::{Request, Response, read_logits};
+pub use device::{Answer, Answers, DeviceRow, DeviceRows, Question, Row, Shortlist};
+pub use erased::AnyModel;
+pub(crate) use erased::{AnySnapshot, DynModel};
+pub use hidden::{HiddenState, HiddenStates};
+pub use second::SecondModel;
+pub use table::TableModel;
+pub(crate) use table::vocabulary_of;

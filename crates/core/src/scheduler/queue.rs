@@ -1,0 +1,267 @@
+//! Admits jobs as room allows, and takes them through the model step by step.
+
+use std::collections::VecDeque;
+
+use foldhash::HashSet;
+use futures_util::future::BoxFuture;
+use rayon::prelude::*;
+
+use super::budget::Footprint;
+use super::exchange::Exchange;
+use super::pass::Pass;
+use super::slot::{Slot, Work};
+use crate::error::{Error, Result};
+use crate::model::{DynModel, Model, SecondModel};
+use crate::search::{Branch, Cache, Generation, Job, Progress};
+use crate::text::Prefix;
+
+/// How work is grouped into passes. None of this changes a text.
+#[derive(Clone, Copy, Debug)]
+pub struct Batching {
+    /// Jobs are let in while fewer than this many different texts are running.
+    pub batch: usize,
+    /// The bytes of KV cache that the running jobs may come to need. Unset, it is the model's `spare_bytes`.
+    pub kv_memory: Option<usize>,
+    /// Compute a text once, however many jobs are writing it.
+    pub sharing: bool,
+    /// Speculative decoding: fill the rows of a pass that cost nothing with the continuation of a repeat.
+    pub drafting: bool,
+}
+
+impl Default for Batching {
+    fn default() -> Self {
+        Self { batch: 64, kv_memory: None, sharing: true, drafting: true }
+    }
+}
+
+/// A job that joins a running text needs no row, but it may part from that text later.
+const MOST_JOBS_PER_ROW: usize = 8;
+/// With fewer jobs than this, a second pass costs a device more than it saves the host.
+const OVERLAP_FROM: usize = 16;
+
+/// A job that has ended.
+pub struct Finished<T> {
+    /// What it was submitted with.
+    pub tag: T,
+    /// Its text, or why it failed.
+    pub generation: Generation,
+    /// For a job that continues the text.
+    pub cache: Cache,
+}
+
+/// Runs jobs on a model. Each job carries a tag of the caller's, and comes back with it.
+pub struct Scheduler<'a, T> {
+    model: &'a mut dyn DynModel,
+    batching: Batching,
+    kv_memory: usize,
+    running: Vec<Slot<'a, T>>,
+    waiting: VecDeque<(Slot<'a, T>, Work<'a>)>,
+    exchange: Option<Exchange>,
+    passes: u64,
+    rows: u64,
+}
+
+fn search<'a>(branch: Branch) -> BoxFuture<'a, Generation> {
+    let search = branch.chain().search.clone();
+    Box::pin(async move { search.run(branch).await.into_generation() })
+}
+
+impl<'a, T: Send> Scheduler<'a, T> {
+    /// A scheduler with no jobs yet.
+    pub fn new(model: &'a mut impl Model, batching: Batching) -> Self {
+        let capacity = model.capacity();
+        Self {
+            model,
+            batching,
+            kv_memory: batching.kv_memory.unwrap_or(capacity.spare_bytes).min(capacity.cache_bytes),
+            running: Vec::new(),
+            waiting: VecDeque::new(),
+            exchange: None,
+            passes: 0,
+            rows: 0,
+        }
+    }
+
+    /// Whether a job is waiting for room, so that there is no point in submitting more yet.
+    pub fn is_full(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Whether every job has come back.
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty() && self.waiting.is_empty()
+    }
+
+    /// The passes of the models so far.
+    pub fn passes(&self) -> u64 {
+        self.passes
+    }
+
+    /// The tokens that those passes read.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// How far each running job has come.
+    pub fn progress(&self) -> impl Iterator<Item = (&T, Progress<'_>)> {
+        self.running.iter().map(|slot| (&slot.tag, slot.progress()))
+    }
+
+    /// Fails if `job` could never run: for its length, its memory, or something that its chain needs.
+    pub fn check(&self, job: &Job) -> Result<()> {
+        Footprint::of(job, self.model, self.kv_memory).map(drop)
+    }
+
+    /// Adds a job, with the cache of one whose text it continues, or an empty one. A job that cannot
+    /// run comes back as failed.
+    pub fn submit(&mut self, tag: T, job: Job, cache: Cache) {
+        self.submit_work(tag, job, cache, Box::new(search));
+    }
+
+    fn submit_work(&mut self, tag: T, job: Job, cache: Cache, work: Work<'a>) {
+        let footprint = Footprint::of(&job, self.model, self.kv_memory);
+        let mut slot = Slot::new(tag, job, footprint.clone().unwrap_or_default());
+        if let Err(error) = footprint {
+            slot.end(Err(error));
+            self.running.push(slot);
+        } else if self.has_room(&slot) {
+            self.begin(slot, cache, work);
+        } else {
+            // No memory is set aside for a waiting job, so it cannot keep its cache.
+            self.waiting.push_back((slot, work));
+        }
+    }
+
+    fn begin(&mut self, mut slot: Slot<'a, T>, cache: Cache, work: Work<'a>) {
+        slot.begin(self.model.any_vocabulary(), cache, work);
+        self.running.push(slot);
+    }
+
+    fn has_room(&self, slot: &Slot<T>) -> bool {
+        if self.running.is_empty() {
+            return true;
+        }
+        let Batching { batch, sharing, .. } = self.batching;
+        let most_jobs = batch.max(1).saturating_mul(if sharing { MOST_JOBS_PER_ROW } else { 1 });
+        let reserved = self
+            .running
+            .iter()
+            .map(|slot| slot.footprint.bytes)
+            .fold(slot.footprint.bytes, usize::saturating_add);
+        if self.running.len() >= most_jobs || reserved > self.kv_memory {
+            return false;
+        }
+        let texts: HashSet<Prefix> = self.running.iter().flat_map(Slot::texts).collect();
+        texts.len() < batch || texts.contains(&Prefix::of(&slot.job.prompt.tokens))
+    }
+
+    /// One pass of each model, and every draw that it allows. Returns the jobs that ended.
+    pub fn step(&mut self) -> Vec<Finished<T>> {
+        let finished = |Slot { tag, cache, outcome, .. }: Slot<T>| Finished {
+            tag,
+            generation: outcome.expect("it has ended").unwrap_or_else(Generation::failed),
+            cache,
+        };
+        self.advance();
+        self.running.extract_if(.., |slot| slot.outcome.is_some()).map(finished).collect()
+    }
+
+    /// On a device, two halves of the jobs take turns: one is decoded while the device works for the other.
+    fn advance(&mut self) {
+        while self.waiting.front().is_some_and(|(slot, _)| self.has_room(slot)) {
+            let (slot, work) = self.waiting.pop_front().expect("it was just seen");
+            self.begin(slot, Cache::default(), work);
+        }
+        let jobs = self.running.len();
+        let takes_turns = self.model.any_capacity().is_asynchronous && jobs >= OVERLAP_FROM;
+        let earlier = self.exchange.take();
+        self.run_passes(if takes_turns && earlier.is_none() { jobs / 2 } else { jobs });
+        self.poll();
+
+        let mut has_answers = earlier.is_some();
+        if let Some(earlier) = earlier {
+            earlier.collect(&mut self.running);
+        }
+        self.exchange = Exchange::send(&mut self.running);
+        if let Some(exchange) = self.exchange.take_if(|_| !takes_turns) {
+            exchange.collect(&mut self.running);
+            has_answers = true;
+        }
+        if has_answers {
+            self.poll();
+        }
+    }
+
+    fn poll(&mut self) {
+        self.running.par_iter_mut().for_each(Slot::poll);
+    }
+
+    /// Serves the first `jobs` jobs.
+    fn run_passes(&mut self, jobs: usize) {
+        let rewinding = self.running.iter().filter(|slot| slot.job.chain.strategy_needs.depth > 0);
+        let texts_that_rewind = rewinding.map(|slot| slot.job.chain.width()).sum();
+        let slots = &mut self.running[..jobs];
+        let mut second_models: Vec<SecondModel> = Vec::new();
+        for second in slots.iter().flat_map(|slot| &slot.job.chain.second_models) {
+            if !second_models.iter().any(|known| known.is(second)) {
+                second_models.push(second.clone());
+            }
+        }
+
+        let mut run = |model: &mut dyn DynModel, second: Option<&SecondModel>| {
+            let rows = Pass { model, second, batching: self.batching }.run(slots, texts_that_rewind);
+            self.passes += u64::from(rows > 0);
+            self.rows += rows as u64;
+        };
+        run(self.model, None);
+        for second in &second_models {
+            run(&mut *second.lock(), Some(second));
+        }
+    }
+
+    /// Runs its one job to the end, and shows it to `watch` after each pass.
+    fn finish_alone<E: From<Error>>(
+        mut self,
+        mut watch: impl FnMut(Progress) -> Result<(), E>,
+    ) -> Result<Generation, E> {
+        loop {
+            self.advance();
+            match self.running[0].outcome.take() {
+                Some(outcome) => return Ok(outcome?),
+                None => watch(self.running[0].progress())?,
+            }
+        }
+    }
+}
+
+/// Generates one text, and shows it to `watch` after each pass. An error from `watch` ends the work.
+pub fn generate<M: Model, E: From<Error>>(
+    model: &mut M,
+    job: Job,
+    batching: Batching,
+    watch: impl FnMut(Progress) -> Result<(), E>,
+) -> Result<Generation, E> {
+    let mut scheduler = Scheduler::new(model, batching);
+    scheduler.submit((), job, Cache::default());
+    scheduler.finish_alone(watch)
+}
+
+/// Runs `work` in place of the job's search, and returns what it does.
+pub(crate) fn drive<R: Send, F: Future<Output = R> + Send>(
+    model: &mut impl Model,
+    job: Job,
+    work: impl FnOnce(Branch) -> F + Send,
+) -> Result<R> {
+    let mut result = None;
+    let place = &mut result;
+    let mut scheduler = Scheduler::new(model, Batching::default());
+    let work: Work = Box::new(move |branch| {
+        Box::pin(async move {
+            *place = Some(work(branch).await);
+            Generation::default()
+        })
+    });
+    scheduler.submit_work((), job, Cache::default(), work);
+    scheduler.finish_alone(|_| Ok::<_, Error>(()))?;
+    Ok(result.expect("the work has ended"))
+}

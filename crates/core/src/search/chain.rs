@@ -1,0 +1,169 @@
+//! Strategies in the order that they run, with each detector's cut and repair, and a search.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Search;
+use super::definition::{AnySearch, OneText};
+use crate::backtrack::{Cut, Detector, Repair};
+use crate::error::Result;
+use crate::model::SecondModel;
+use crate::strategy::{AnyStrategy, Draw, Needs, Rewinding, Role, Strategy};
+use crate::{mistake, require};
+
+/// A strategy or a search of any type, with its name.
+#[derive(Clone)]
+pub struct Link {
+    name: String,
+    pub(crate) strategy: Arc<dyn AnyStrategy>,
+    answer: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
+    search: Option<Arc<dyn AnySearch>>,
+    /// Names this link's coin, so that it falls alike in every chain that has the strategy.
+    pub(crate) coin: u64,
+}
+
+/// Holds a search's place among the strategies.
+struct Idle;
+
+impl Strategy for Idle {
+    type State = ();
+}
+
+impl Link {
+    /// A strategy. A detector also needs [`Self::answered_by`].
+    pub fn new(name: &str, strategy: impl Strategy) -> Self {
+        Self { name: name.to_owned(), strategy: Arc::new(strategy), answer: None, search: None, coin: 0 }
+    }
+
+    /// A search. Only detectors may follow it.
+    pub fn search(name: &str, search: impl Search) -> Self {
+        Self { search: Some(Arc::new(search)), ..Self::new(name, Idle) }
+    }
+
+    /// Gives a detector the cut and the repair that answer its matches.
+    pub fn answered_by(self, cut: Arc<dyn Cut>, repair: Arc<dyn Repair>) -> Self {
+        Self { answer: Some((cut, repair)), ..self }
+    }
+
+    /// What users call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it does in its chain. A search counts as a way to draw.
+    pub fn role(&self) -> Role<'_> {
+        if self.is_search() { Role::Draws(Draw::Sample) } else { self.strategy.role() }
+    }
+
+    /// Whether it is a search rather than a strategy.
+    pub fn is_search(&self) -> bool {
+        self.search.is_some()
+    }
+
+    /// A detector's shared keys.
+    pub fn rewinding(&self) -> Option<&Rewinding> {
+        if let Role::Detects(rewinding) = self.role() { Some(rewinding) } else { None }
+    }
+
+    fn detector(&self, link: usize) -> Result<Option<Detector>> {
+        let Some(settings) = self.rewinding().cloned() else { return Ok(None) };
+        let missing =
+            || mistake!("the detector `{}` has no cut and repair; see `Link::answered_by`", self.name);
+        let (cut, repair) = self.answer.clone().ok_or_else(missing)?;
+        Ok(Some(Detector { link, coin: self.coin, settings, cut, repair }))
+    }
+}
+
+/// Strategies in the order that they run, and the search that they run in.
+#[derive(Clone)]
+pub struct Chain {
+    links: Vec<Link>,
+    pub(crate) draw: Draw,
+    pub(crate) detectors: Vec<Detector>,
+    pub(crate) search: Arc<dyn AnySearch>,
+    /// Those of the strategies alone, which are met before every step.
+    pub(crate) strategy_needs: Needs,
+    needs: Needs,
+    /// One for each name in `needs`, once they are loaded.
+    pub(crate) second_models: Vec<SecondModel>,
+}
+
+impl Chain {
+    /// Refuses a chain in which some strategy could have no effect.
+    pub fn new(mut links: Vec<Link>) -> Result<Self> {
+        let draw = check_order(&links)?;
+        let mut detectors = Vec::new();
+        let mut strategy_needs = Needs::default();
+        for index in 0..links.len() {
+            let namesakes = links[..index].iter().filter(|other| other.name == links[index].name).count();
+            let link = &mut links[index];
+            link.coin = xxh3_64_with_seed(link.name.as_bytes(), namesakes as u64);
+            strategy_needs = strategy_needs.and(link.strategy.needs());
+            if let Some(detector) = link.detector(index)? {
+                let of_parts = detector.cut.needs().and(detector.repair.needs());
+                strategy_needs = strategy_needs.and(Needs { depth: detector.depth(), ..of_parts });
+                detectors.push(detector);
+            }
+        }
+        let search = links.iter().find_map(|link| link.search.clone()).unwrap_or(Arc::new(OneText));
+        let needs = strategy_needs.clone().and(search.needs());
+        Ok(Self { links, draw, detectors, search, strategy_needs, needs, second_models: Vec::new() })
+    }
+
+    /// Gives it the second models that its parts name. `load` is called once for each name.
+    pub fn with_second_models(self, mut load: impl FnMut(&str) -> Result<SecondModel>) -> Result<Self> {
+        let second_models = self.needs.second_models.iter().map(|name| load(name)).collect::<Result<_>>()?;
+        Ok(Self { second_models, ..self })
+    }
+
+    /// In the order that they run.
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// What all its parts need between them.
+    pub fn needs(&self) -> &Needs {
+        &self.needs
+    }
+
+    /// How many texts its search grows at once.
+    pub fn width(&self) -> usize {
+        self.search.width().max(1)
+    }
+
+    /// The most tokens that a detector may ask for past the end of a text of `max_tokens`. A short text
+    /// gets fewer, so that looking never costs more than twice the text.
+    pub fn lookahead(&self, max_tokens: usize) -> usize {
+        let wanted = self.links.iter().map(|link| link.strategy.lookahead()).max().unwrap_or(0);
+        wanted.min(max_tokens.saturating_mul(2))
+    }
+}
+
+/// Only detectors may follow the link that chooses the token. Returns how that one draws.
+fn check_order(links: &[Link]) -> Result<Draw> {
+    let chooser = links.iter().enumerate().find_map(|(index, link)| match link.role() {
+        Role::Draws(draw) => Some((index, link, draw)),
+        _ => None,
+    });
+    let Some((index, first, draw)) = chooser else { return Ok(Draw::Sample) };
+    for link in &links[index + 1..] {
+        let names = (first.name(), link.name());
+        match link.role() {
+            Role::Detects(_) => {}
+            Role::Draws(other) => require!(
+                other == draw && !first.is_search() && !link.is_search(),
+                "`{}` and `{}` both choose the token; keep one",
+                names.0,
+                names.1
+            ),
+            Role::Shapes => {
+                let (first, name) = names;
+                return Err(mistake!(
+                    "`{name}` can do nothing after `{first}` has chosen the token; move it before `{first}`"
+                ));
+            }
+        }
+    }
+    Ok(draw)
+}

@@ -1,0 +1,24 @@
+//! Growing texts: the branch, its one step, and the searches that are written on it.
+
+mod branch;
+mod cache;
+mod chain;
+mod controller;
+mod definition;
+mod generation;
+mod job;
+mod mailbox;
+mod next;
+mod reading;
+mod shortlist;
+mod step;
+
+pub use branch::Branch;
+pub use cache::Cache;
+pub(crate) use cache::Computed;
+pub use chain::{Chain, Link};
+pub use definition::Search;
+pub use generation::{Drawn, Generation, Progress, Rewind};
+pub use job::Job;
+pub(crate) use mailbox::{Mailbox, PendingQuestion, PendingRead, Shown};
+pub use next::Next;

@@ -1,0 +1,79 @@
+//! The choice of the next token, once the chain has shaped it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::branch::Shared;
+use super::shortlist::Shortlisted;
+use crate::sampling::{Candidates, Distribution, Logits};
+use crate::strategy::Step;
+use crate::text::{History, Token};
+
+/// What a model predicted for a branch's next token, and what the chain left of that.
+pub struct Next {
+    pub(super) shared: Arc<Shared>,
+    pub(super) prediction: Prediction,
+    pub(super) candidates: Candidates<'static>,
+}
+
+pub(super) enum Prediction {
+    Whole(Logits),
+    Shortlisted(Shortlisted),
+}
+
+impl Next {
+    /// What the chain left. A search may edit it further before it takes a token.
+    pub fn candidates(&mut self) -> &mut Candidates<'static> {
+        &mut self.candidates
+    }
+
+    /// What the model predicted.
+    pub fn model(&self) -> Distribution<'_> {
+        match &self.prediction {
+            Prediction::Whole(logits) => Distribution::new(logits),
+            Prediction::Shortlisted(shortlisted) => Distribution::deferred(shortlisted),
+        }
+    }
+
+    /// The `count` best candidates with their logits, best first. Ties go to the lower id. It counts as one draw.
+    pub fn best(&self, count: usize) -> Vec<(Token, f32)> {
+        self.shared.draws.fetch_add(1, Relaxed);
+        let mut kept = self.candidates.clone();
+        kept.keep_best(count);
+        let mut best: Vec<_> = kept.distribution().iter().collect();
+        best.sort_by(|a, b| b.1.total_cmp(&a.1));
+        best
+    }
+
+    /// Whether an edit kept the model from going on with a word, so that `taken` comes next instead.
+    pub(super) fn overrules_word(&self, history: &History, taken: Token) -> bool {
+        let is_overruled = |favourite: Token| favourite != taken && history.is_mid_word(favourite);
+        match &self.prediction {
+            Prediction::Whole(logits) => {
+                // Finding the favourite takes a pass over the row, so the edited tokens are looked at first.
+                let rivals = self
+                    .candidates
+                    .edited()
+                    .filter(|&token| logits[token as usize] >= logits[taken as usize]);
+                let suspects: Vec<Token> = rivals.filter(|&token| is_overruled(token)).collect();
+                !suspects.is_empty()
+                    && Distribution::new(logits).best().is_some_and(|best| suspects.contains(&best))
+            }
+            Prediction::Shortlisted(Shortlisted { favourite, .. }) => {
+                is_overruled(*favourite) && self.candidates.edited().any(|token| token == *favourite)
+            }
+        }
+    }
+
+    /// Shows `hear` the step that takes `token`.
+    pub(super) fn with_step(&mut self, token: Token, hear: impl FnOnce(&Step)) {
+        match &self.prediction {
+            Prediction::Whole(logits) => hear(&Step {
+                token,
+                model: &Distribution::new(logits),
+                chain: &self.candidates.distribution(),
+            }),
+            Prediction::Shortlisted(shortlisted) => shortlisted.with_step(token, &mut self.candidates, hear),
+        }
+    }
+}

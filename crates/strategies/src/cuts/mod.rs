@@ -1,0 +1,10 @@
+//! The list of cuts. Each file registers its own.
+
+mod cheapest;
+mod paragraph;
+mod sentence;
+mod start;
+mod unit;
+mod word;
+
+pub(crate) use paragraph::PARAGRAPH_DEPTH;

@@ -1,0 +1,3 @@
+//! The list of searches. Each file registers its own.
+
+mod beam;
