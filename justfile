@@ -95,6 +95,10 @@ bench *options:
 bench-sampling *options:
     @benches/sampling "$@"
 
+# Time the searches beside transformers, which must be installed
+bench-searches *options:
+    @python3 benches/searches.py "$(scripts/binary)" "$@"
+
 # Time scoring and reporting 100,000 generations
 bench-report:
     @python3 benches/report.py "$(scripts/binary)"

@@ -23,6 +23,7 @@
 //! | Back to where | [`Cut`] | [`register_cut!`] |
 //! | What changes there | [`Repair`] | [`register_repair!`] |
 //! | Which branches are grown, and which is kept | [`Search`], on [`Branch`] | [`register_search!`] |
+//! | Which texts a search prefers | [`Score`] | [`register_score!`] |
 //! | How texts are measured | A function that returns [`metrics::Metric`]s | [`register_metric!`] |
 //! | Where logits come from | [`Model`] | [`register_model!`] |
 
@@ -30,7 +31,9 @@ pub use unloop_cli::main;
 pub use unloop_core::*;
 pub use unloop_metrics::register_metric;
 pub use unloop_models::register_model;
-pub use unloop_strategies::{Recipe, register, register_cut, register_repair, register_search};
+pub use unloop_strategies::{
+    Recipe, register, register_cut, register_repair, register_score, register_search,
+};
 pub use {
     unloop_lab as lab, unloop_loops as loops, unloop_metrics as metrics, unloop_models as models,
     unloop_strategies as strategies,

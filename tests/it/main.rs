@@ -15,9 +15,11 @@ mod generate;
 mod gguf;
 #[cfg(feature = "wgpu")]
 mod gpu;
+mod grammar;
 mod hub;
 mod keys;
 mod layout;
+mod methods;
 mod outside;
 mod report;
 mod resume;
@@ -28,4 +30,5 @@ mod search;
 mod slurm;
 mod store;
 mod support;
+mod targets;
 mod tune;

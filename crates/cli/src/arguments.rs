@@ -256,7 +256,13 @@ pub struct Score {
     /// A model to judge the texts, given the `prompt` column if there is one
     #[arg(long, value_name = "MODEL")]
     pub judge: Option<String>,
-    /// The judge's arithmetic
+    /// A model whose hidden states give mauve and coherence, such as openai-community/gpt2-large
+    #[arg(long, value_name = "MODEL")]
+    pub embedder: Option<String>,
+    /// Human texts for mauve, row for row and in the same column. Without it, a `reference` column has them
+    #[arg(long, value_name = "FILE", requires = "embedder")]
+    pub references: Option<PathBuf>,
+    /// The arithmetic of the judge and the embedder
     #[arg(long, value_enum, default_value = "checkpoint")]
     pub precision: Arithmetic,
     /// A file with a phrase on each line, for phrase_rate

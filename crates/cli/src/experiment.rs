@@ -84,11 +84,19 @@ pub fn report(out: &mut impl Write, host: &dyn Host, Report { runs, out: folder,
 }
 
 pub fn score(out: &mut impl Write, host: &dyn Host, arguments: Score) -> Outcome {
-    let Score { file, column, tokenizer, judge, precision, phrases, json } = arguments;
+    let Score { file, column, tokenizer, judge, embedder, references, precision, phrases, json } = arguments;
     let scores = unloop_lab::score(
         host,
         &file,
-        &ScoreOptions { column, tokenizer, judge, precision: precision.into(), phrases },
+        &ScoreOptions {
+            column,
+            tokenizer,
+            judge,
+            embedder,
+            references,
+            precision: precision.into(),
+            phrases,
+        },
     )?;
     if json {
         writeln!(out, "{}", scores.into_iter().collect::<serde_json::Value>())?;

@@ -27,9 +27,10 @@ pub use model::{Answer, Answers, DeviceRow, DeviceRows, Question, Row, Shortlist
 pub use model::{AnyModel, HiddenState, HiddenStates, Request, Response, SecondModel, TableModel};
 pub use model::{Capacity, Extend, Extended, Model, Precision, Provenance, read_logits};
 pub use registry::{Named, Registry};
-pub use sampling::{Candidates, Distribution, Edit, Logits, Narrowing};
+pub use sampling::{Candidates, Distribution, Edit, Logits, Mask, Narrowing};
 pub use scheduler::{Batching, Finished, Scheduler, generate};
-pub use search::{Branch, Cache, Chain, Drawn, Generation, Job, Link, Next, Progress, Rewind, Search};
+pub use search::{Branch, Cache, Chain, Drawn, Generation, Job, Link, Next, Progress, Rewind};
+pub use search::{Completion, Score, Search, scores};
 #[doc(hidden)]
 pub use source::{SOURCE, source_digest};
 pub use strategy::{Draw, Finish, Limits, Match, Measures, Needs, Path, Rewinding, Role, Scope};

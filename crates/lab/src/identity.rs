@@ -10,8 +10,12 @@ use crate::store::ModelFacts;
 
 /// The code that every model's texts and scores pass through.
 static ENGINE: LazyLock<u128> = LazyLock::new(|| {
-    let own =
-        [include_str!("dataset/conversation.rs"), include_str!("judge.rs"), include_str!("run/generate.rs")];
+    let own = [
+        include_str!("dataset/conversation.rs"),
+        include_str!("embedder.rs"),
+        include_str!("judge.rs"),
+        include_str!("run/generate.rs"),
+    ];
     digest(&(env!("CARGO_PKG_VERSION"), source_digest(&[&unloop_core::SOURCE, &unloop_loops::SOURCE]), own))
 });
 

@@ -5,6 +5,7 @@
 mod analysis;
 mod check;
 pub mod dataset;
+mod embedder;
 mod experiment;
 mod hash;
 mod host;

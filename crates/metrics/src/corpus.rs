@@ -2,7 +2,8 @@
 
 use std::sync::OnceLock;
 
-use crate::{Text, ngrams};
+use crate::clusters::Clusters;
+use crate::text::{Text, ngrams};
 
 /// Texts to be compared with each other. Its indexes are built once, and serve any subset.
 pub struct Corpus<'a> {
@@ -10,6 +11,7 @@ pub struct Corpus<'a> {
     pub texts: Vec<&'a Text<'a>>,
     token_ngrams: [OnceLock<Postings>; 4],
     word_4grams: OnceLock<Postings>,
+    clusters: OnceLock<Option<Clusters>>,
 }
 
 impl<'a> Corpus<'a> {
@@ -19,6 +21,7 @@ impl<'a> Corpus<'a> {
             texts: texts.into_iter().collect(),
             token_ngrams: Default::default(),
             word_4grams: OnceLock::new(),
+            clusters: OnceLock::new(),
         }
     }
 
@@ -27,6 +30,15 @@ impl<'a> Corpus<'a> {
         // Token counts need every token, even one that a single text has.
         self.token_ngrams[n - 1]
             .get_or_init(|| Postings::new(self.texts.iter().map(|text| ngrams(text.tokens, n)), n == 1))
+    }
+
+    /// The texts and their human references, clustered by their hidden states, if enough have those.
+    pub fn clusters(&self) -> Option<&Clusters> {
+        // Clustering runs on rayon, so it must not be done with the cell locked: a waiting thread could steal a call.
+        if self.clusters.get().is_none() {
+            let _ = self.clusters.set(Clusters::of(&self.texts));
+        }
+        self.clusters.get()?.as_ref()
     }
 
     /// Runs of four Unicode words, without regard to case.

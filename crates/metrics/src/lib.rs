@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod builtin;
+mod clusters;
 mod corpus;
 mod family;
 mod metric;
@@ -10,10 +11,11 @@ mod metric;
 pub mod testing;
 mod text;
 
+pub use clusters::Clusters;
 pub use corpus::{Corpus, Postings};
 pub use family::MetricFamily;
 pub use metric::{Goal, Measure, Metric, Setting};
-pub use text::{Baseline, Cost, Text, ngrams, repeated, share, unicode_words};
+pub use text::{Baseline, Cost, Embeddings, Text, ngrams, repeated, share, unicode_words};
 #[doc(hidden)]
 pub use {family::Registration, inventory};
 

@@ -12,6 +12,8 @@ use xxhash_rust::xxh3::xxh3_64;
 pub struct Cost {
     /// Every draw, discarded ones and end-of-sequence too.
     pub drawn: usize,
+    /// The rows of logits that it asked the models for, or 0 if its record does not say.
+    pub rows: usize,
     /// How many times the text went back.
     pub rewinds: usize,
     /// Kept tokens that completed a match which could not be rewound.
@@ -29,6 +31,17 @@ pub struct Baseline {
     pub is_sound: bool,
     /// Whether the two are the same, token for token.
     pub is_same: bool,
+}
+
+/// What the experiment's `embedder` makes of a text. Each vector has length 1, or is empty if it is not known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Embeddings<'a> {
+    /// The mean hidden state of the prompt, read alone.
+    pub prompt: &'a [f32],
+    /// The mean hidden state of the text, read alone.
+    pub text: &'a [f32],
+    /// The last hidden states of the text and of its human reference, both cut to the length of the shorter.
+    pub with_reference: [&'a [f32]; 2],
 }
 
 /// A continuation, and what is known about it. Whatever is not known is empty.
@@ -54,6 +67,8 @@ pub struct Text<'a> {
     pub mid_word_edits: &'a [usize],
     /// The judge's negative log-likelihood of each of its own tokens, in nats.
     pub judged: &'a [f32],
+    /// Its hidden states in the embedder.
+    pub embeddings: Embeddings<'a>,
     /// Scores made elsewhere. NaN is missing.
     pub extra: &'a [f64],
     /// Known only for a text that was generated here.

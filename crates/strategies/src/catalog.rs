@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Map, Value};
 use unloop_core::{
-    Cut, Link, Named, Registry, Repair, Result, Search, Strategy, Vocabulary, mistake, suggest,
+    Cut, Link, Named, Registry, Repair, Result, Score, Search, Strategy, Vocabulary, mistake, suggest,
 };
 
 use crate::files::Files;
@@ -30,6 +30,8 @@ pub enum PartKind {
     Cut,
     /// What changes there?
     Repair,
+    /// Which texts should a search prefer?
+    Score,
 }
 
 impl PartKind {
@@ -39,6 +41,7 @@ impl PartKind {
             Self::Strategy | Self::Search => "",
             Self::Cut => "cut=",
             Self::Repair => "repair=",
+            Self::Score => "score=",
         }
     }
 }
@@ -48,6 +51,8 @@ pub(crate) enum Built {
     Link(Link),
     Cut(Arc<dyn Cut>),
     Repair(Arc<dyn Repair>),
+    /// It is given its search.
+    Score(Box<dyn FnOnce(Link) -> Link>),
 }
 
 type Build = dyn Fn(&Map<String, Value>, &mut Files, Option<&Vocabulary>) -> Result<Built> + Send + Sync;
@@ -117,6 +122,11 @@ impl Entry {
         Self::of(PartKind::Repair, name, |_, part: S| Built::Repair(Arc::new(part)))
     }
 
+    /// A score, for `score=NAME`.
+    pub fn score<S: Settings + Score>(name: &str) -> Self {
+        Self::of(PartKind::Score, name, |_, part: S| Built::Score(Box::new(|search| search.scored_by(part))))
+    }
+
     /// Gives it an example for its help, and the texts whose change makes a run redo its arms.
     pub fn with(self, example: &str, sources: &[&'static str]) -> Self {
         Self { example: example.to_owned(), sources: sources.to_vec(), ..self }
@@ -149,7 +159,7 @@ impl Entry {
         (self.describe)().help
     }
 
-    /// Its own keys. A detector also takes those of its cut and its repair.
+    /// Its own keys. A detector also takes those of its cut and its repair, and a search those of its score.
     pub fn keys(&self) -> Vec<Key> {
         let mut keys = (self.describe)().keys;
         for key in &mut keys {
@@ -164,17 +174,18 @@ impl Entry {
 }
 
 impl Key {
-    /// The kind of part that it names, if it is a detector's `cut` or `repair`.
+    /// The kind of part that it names, if it is a detector's `cut` or `repair`, or a search's `score`.
     pub(crate) fn chooses(&self) -> Option<PartKind> {
         match self.format.as_deref()? {
             "cut" => Some(PartKind::Cut),
             "repair" => Some(PartKind::Repair),
+            "score" => Some(PartKind::Score),
             _ => None,
         }
     }
 }
 
-/// What the four `register` macros share.
+/// What the `register` macros share.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! register_part {
@@ -218,4 +229,10 @@ macro_rules! register_repair {
 #[macro_export]
 macro_rules! register_search {
     ($($declaration:tt)*) => { $crate::register_part!(search, check_search, $($declaration)*); };
+}
+
+/// As [`register!`], for a score. Its example is a search that uses it.
+#[macro_export]
+macro_rules! register_score {
+    ($($declaration:tt)*) => { $crate::register_part!(score, check, $($declaration)*); };
 }

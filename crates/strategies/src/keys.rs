@@ -21,7 +21,7 @@ pub struct Key {
     /// `null` when it is unset by default.
     pub default: Value,
     pub(crate) kind: Kind,
-    /// What its text stands for: a `regex`, in which brackets have a meaning, or a `cut` or a `repair`.
+    /// What its text stands for: `json`; a `regex`, in which brackets have a meaning; or a kind of part.
     pub(crate) format: Option<String>,
 }
 
@@ -31,8 +31,16 @@ impl Key {
         self.kind.to_string()
     }
 
+    pub(crate) fn is_json(&self) -> bool {
+        self.format.as_deref() == Some("json")
+    }
+
     /// The value that a spec's text stands for. People put lists in brackets and texts in quotation marks, so that is understood.
     pub(crate) fn read(&self, text: &str) -> Result<Value> {
+        // JSON has escapes of its own.
+        if self.is_json() && text.starts_with('{') {
+            return Ok(text.into());
+        }
         let Kind::List(_) = self.kind else { return Ok(self.kind.read(unquoted(text).unwrap_or(text))) };
         let list = text.trim();
         let is_bracketed = list.starts_with('[') && list.ends_with(']');

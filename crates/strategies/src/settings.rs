@@ -11,7 +11,7 @@ use crate::files::Files;
 /// Keys and their values, in the order given.
 pub type Items = Vec<(String, Value)>;
 
-/// A strategy, cut, repair or search that is its own settings.
+/// A strategy, cut, repair, search or score that is its own settings.
 ///
 /// The struct's fields are its keys, and the first is the one that a bare value sets. Doc comments
 /// are the help, `Default` gives the defaults, and `#[schemars(range(..))]` the limits. Mark a field

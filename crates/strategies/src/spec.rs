@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use unloop_core::{Link, Result, Vocabulary, mistake, require, suggest};
+use unloop_core::{Link, Result, Rewinding, Vocabulary, mistake, require, suggest};
 
 use crate::catalog::{Built, Entry, PartKind};
 use crate::files::Files;
 use crate::keys::{Key, Kind};
-use crate::syntax::split;
+use crate::syntax::split_spec;
 
 /// A strategy's or a search's name, with a checked value for each of its keys.
 #[derive(Clone)]
 pub struct Spec {
     entry: Arc<Entry>,
-    /// A detector's cut and repair.
+    /// A detector's cut and repair, or a search's score.
     parts: Vec<Part>,
     /// Those of its own keys, and of its parts'.
     values: Map<String, Value>,
@@ -45,7 +45,7 @@ impl Spec {
                 .map_err(|error: toml::de::Error| mistake!("`{text}`: {}", error.message()))?;
             return Self::from_toml(&table);
         }
-        let mut pieces = split(text, ':');
+        let mut pieces = split_spec(text).into_iter();
         let entry = Entry::named(pieces.next().unwrap_or("").trim())?;
         let keys = entry.keys();
         let mut given = Vec::new();
@@ -53,6 +53,9 @@ impl Spec {
             let is_key =
                 |key: &Key| key.name == piece && !matches!(key.kind, Kind::Text { .. } | Kind::List(_));
             given.push(match (piece.split_once('='), keys.first()) {
+                (_, Some(main)) if given.is_empty() && main.is_json() && piece.starts_with('{') => {
+                    (&*main.name, Given::Text(piece))
+                }
                 (Some((name, text)), _) => (name.trim(), Given::Text(text)),
                 (None, Some(main)) if given.is_empty() && !keys.iter().any(is_key) => {
                     (&*main.name, Given::Text(piece))
@@ -89,8 +92,10 @@ impl Spec {
     fn new(entry: Arc<Entry>, given: Vec<(&str, Given)>) -> Result<Self> {
         require!(
             matches!(entry.kind, PartKind::Strategy | PartKind::Search),
-            "`{0}` is a setting of a detector, as in `loops:{0}`",
-            entry.name
+            "`{0}` is a setting of a {1}, as in `{2}:{0}`",
+            entry.name,
+            if entry.kind == PartKind::Score { "search" } else { "detector" },
+            if entry.kind == PartKind::Score { "smc" } else { "loops" },
         );
         let mut keys = entry.keys();
         let parts = choose_parts(&mut keys, &given)?;
@@ -124,26 +129,44 @@ impl Spec {
 
     pub(crate) fn build(&self, files: &mut Files, vocabulary: Option<&Vocabulary>) -> Result<Link> {
         let mut values = self.values.clone();
-        let (mut cut, mut repair) = (None, None);
+        let mut parts = Vec::new();
         for Part { entry, keys } in &self.parts {
             let own = keys
                 .iter()
                 .map(|(outer, inner)| (inner.clone(), values.shift_remove(outer).unwrap_or_default()));
             let built =
                 (entry.build)(&(entry.expand)(own.collect()).into_iter().collect(), files, vocabulary);
-            match built.map_err(|error| error.within(&entry.name).within(self.name()))? {
-                Built::Cut(built) => cut = Some(built),
-                Built::Repair(built) => repair = Some(built),
-                Built::Link(_) => unreachable!("a detector's parts are a cut and a repair"),
-            }
+            parts.push(built.map_err(|error| error.within(&entry.name).within(self.name()))?);
         }
         let built =
             (self.entry.build)(&values, files, vocabulary).map_err(|error| error.within(self.name()))?;
         let Built::Link(link) = built else { unreachable!("a spec names a strategy or a search") };
-        Ok(match cut.zip(repair) {
-            Some((cut, repair)) => link.answered_by(cut, repair),
-            None => link,
-        })
+
+        // A detector that keeps its `Rewinding` to itself gets the parts that that names, with their defaults.
+        if let Some(Rewinding { cut, repair, .. }) = link.rewinding().filter(|_| parts.is_empty()) {
+            for name in [format!("cut={cut}"), format!("repair={repair}")] {
+                let entry = Entry::named(&name)?;
+                let defaults = entry.keys().into_iter().map(|key| (key.name, key.default));
+                parts.push((entry.build)(&defaults.collect(), files, vocabulary)?);
+            }
+        }
+        Ok(assemble(link, parts))
+    }
+}
+
+fn assemble(mut link: Link, parts: Vec<Built>) -> Link {
+    let (mut cut, mut repair) = (None, None);
+    for part in parts {
+        match part {
+            Built::Cut(built) => cut = Some(built),
+            Built::Repair(built) => repair = Some(built),
+            Built::Score(give_to) => link = give_to(link),
+            Built::Link(_) => unreachable!("no key names a strategy or a search"),
+        }
+    }
+    match cut.zip(repair) {
+        Some((cut, repair)) => link.answered_by(cut, repair),
+        None => link,
     }
 }
 
@@ -152,6 +175,7 @@ impl Given<'_> {
         let (name, kind) = (&key.name, &key.kind);
         let value = match self {
             Self::Text(text) => key.read(text)?,
+            Self::Json(value @ Value::Object(_)) if key.is_json() => value.to_string().into(),
             Self::Json(value) => value.clone(),
             Self::Nothing => {
                 require!(matches!(kind, Kind::Flag), "`{name}` needs a value: {kind}");
@@ -164,8 +188,8 @@ impl Given<'_> {
     }
 }
 
-/// Finds a detector's cut and repair, and adds their keys to its own. One whose name is taken gets `cut_` or
-/// `repair_` before it.
+/// Finds the cut, repair or score that the keys name, and adds its keys to them. One whose name is taken gets
+/// `cut_`, `repair_` or `score_` before it.
 fn choose_parts(keys: &mut Vec<Key>, given: &[(&str, Given)]) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for index in 0..keys.len() {
@@ -231,6 +255,8 @@ mod tests {
             (r#"dry:breakers=",*"#, r#"{use='dry', breakers=['"', '*']}"#),
             ("dry:breakers=", "{use='dry', breakers=[]}"),
             ("dry:breakers=[]", "{use='dry', breakers=[]}"),
+            (r#"grammar:json={"const":"a:\n"}:depth=9"#, r#"{use="grammar", json={const="a:\n"}, depth=9}"#),
+            (r#"grammar:{"const":"a=b"}"#, r#"{use="grammar", json='{"const":"a=b"}'}"#),
             ("top_p:1", "{use='top_p', p=1.0}"),
             (r"phrases:ban=a\: b,c\,\n\\n", r#"{use="phrases", ban=["a: b", "c,\n\\n"]}"#),
             ("bad_words:ids=1 2,3", "{use='bad_words', ids=[[1, 2], [3]]}"),

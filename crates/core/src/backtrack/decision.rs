@@ -67,7 +67,7 @@ impl<'a> Decider<'a> {
             if self.is_passed_over(detector, &found) {
                 continue;
             }
-            match self.target(detector, &found) {
+            match self.target(detector, &found).filter(|_| found.can_rewind) {
                 Some(target) if self.was_repaired(&target) => {}
                 Some(target) if !self.out_of_draws => targets.push(target),
                 _ if found.forbidden => targets.push(self.last_resort(detector, found)),
@@ -167,8 +167,7 @@ impl<'a> Decider<'a> {
         if !is_chosen_by_repair {
             self.ledger.visit(detector.link, position, detector.settings.max_visits);
         }
-        let mut site =
-            Site { history, ledger: self.ledger, position, span: found.span, sequel: Sequel::Draw };
+        let mut site = Site { history, ledger: self.ledger, position, found, sequel: Sequel::Draw };
         detector.repair.apply(&path, &mut site);
         site.sequel
     }

@@ -5,9 +5,16 @@ use foldhash::{HashMap, HashSet};
 use crate::sampling::{Candidates, Edit};
 use crate::text::{Prefix, Token};
 
+#[derive(Clone)]
+pub(crate) struct Ban {
+    pub token: Token,
+    /// Whether the token led to forbidden text or a dead end, rather than to text that is only unwanted.
+    pub is_firm: bool,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
-    bans: HashMap<Prefix, Vec<Token>>,
+    bans: HashMap<Prefix, Vec<Ban>>,
     /// Log-weights that the gentler repairs put on what the chain leaves.
     weights: HashMap<Prefix, Vec<(Token, f32)>>,
     /// A token to leave out of the very next draw.
@@ -21,13 +28,18 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn ban(&mut self, after: Prefix, token: Token) {
-        self.bans.entry(after).or_default().push(token);
+    pub fn ban(&mut self, after: Prefix, ban: Ban) {
+        self.bans.entry(after).or_default().push(ban);
+    }
+
+    /// Lifts the bans there that are not firm. Returns whether there were any.
+    pub fn relent(&mut self, after: Prefix) -> bool {
+        self.bans.get_mut(&after).is_some_and(|bans| bans.extract_if(.., |ban| !ban.is_firm).count() > 0)
     }
 
     pub fn apply_bans(&self, after: Prefix, next: &mut Candidates) {
-        for &token in self.bans.get(&after).into_iter().flatten() {
-            next.ban(token);
+        for ban in self.bans.get(&after).into_iter().flatten() {
+            next.ban(ban.token);
         }
     }
 
@@ -37,6 +49,10 @@ impl Ledger {
             Some(entry) => entry.1 += log_weight,
             None => weights.push((token, log_weight)),
         }
+    }
+
+    pub fn has_weights(&self, after: Prefix) -> bool {
+        self.weights.contains_key(&after)
     }
 
     pub fn apply_weights(&self, after: Prefix, next: &mut Candidates) {

@@ -7,6 +7,6 @@ mod repair;
 
 pub use cut::Cut;
 pub(crate) use decision::{Decider, Decision, Detector};
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ban, Ledger};
 pub(crate) use repair::Sequel;
 pub use repair::{Repair, Site};

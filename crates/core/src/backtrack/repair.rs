@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Ledger;
+use super::{Ban, Ledger};
 use crate::sampling::Candidates;
-use crate::strategy::{Needs, Path};
+use crate::strategy::{Match, Needs, Path};
 use crate::text::{History, Token};
 
 /// Says what changes at a cut, so that the text does not go the same way again.
@@ -20,6 +20,12 @@ pub trait Repair: Send + Sync + 'static {
 
     /// Whether a match stays if the token that stood at the cut is drawn there again.
     fn acts_once(&self) -> bool {
+        false
+    }
+
+    /// Whether the detector's [mask](crate::Strategy::mask) is left open, except after the prefixes at which
+    /// this repair has [weighed](Site::weigh) a token. Masking without reweighing what came before is biased.
+    fn learns_masks(&self) -> bool {
         false
     }
 
@@ -48,7 +54,7 @@ pub struct Site<'a> {
     pub(super) history: &'a History,
     pub(super) ledger: &'a mut Ledger,
     pub(super) position: usize,
-    pub(super) span: Range<usize>,
+    pub(super) found: Match,
     pub(super) sequel: Sequel,
 }
 
@@ -65,12 +71,12 @@ impl Site<'_> {
 
     /// The positions of the match.
     pub fn span(&self) -> Range<usize> {
-        self.span.clone()
+        self.found.span.clone()
     }
 
     /// Removes `token` at the cut, before any strategy sees the candidates.
     pub fn ban(&mut self, token: Token) {
-        self.ledger.ban(self.history.prefix(self.position), token);
+        self.ledger.ban(self.history.prefix(self.position), Ban { token, is_firm: self.found.forbidden });
     }
 
     /// Adds `log_weight` to the logit that the chain leaves for `token` at `position`. Weights add up.

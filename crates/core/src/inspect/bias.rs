@@ -1,6 +1,7 @@
 //! How far a chain bends a table model's distribution.
 //!
-//! The ideal is the model conditioned on the text having no match and no banned token.
+//! The ideal is the model conditioned on the text having no match and no banned token, unless the chain's
+//! search has a target of its own.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +13,10 @@ use serde::Serialize;
 use super::wilson_interval;
 use crate::error::{Error, Result};
 use crate::model::{Model, TableModel};
+use crate::require;
 use crate::sampling::{Distribution, Enumerator};
 use crate::scheduler::{Batching, drive, generate};
-use crate::search::{Branch, Generation, Job};
+use crate::search::{Branch, Completion, Generation, Job, scores};
 use crate::strategy::Finish;
 use crate::text::Token;
 
@@ -73,10 +75,9 @@ impl Tally {
 
 /// Enumerates the outcomes if that is allowed and they are few, or else draws `samples` texts.
 pub fn bias(model: &mut TableModel, job: &Job, samples: usize, enumeration_allowed: bool) -> Result<Bias> {
+    let (ideal, ideal_sampled) = ideal(model, job, samples)?;
     let through_chain = |job| generate(model, job, Batching::default(), |_| Ok::<_, Error>(()));
     let (actual, sampled) = tally(job, samples, enumeration_allowed, through_chain)?;
-    let unaided = |job| watched(model, job, |text, next| text.draw_from(next));
-    let (ideal, ideal_sampled) = tally(job, samples, true, unaided)?;
 
     let allowed = |text: &Generation| text.finish != Finish::Error;
     let allowed_mass: f64 =
@@ -118,30 +119,74 @@ pub fn bias(model: &mut TableModel, job: &Job, samples: usize, enumeration_allow
     })
 }
 
+/// The weight that each text ought to have, and whether that had to be sampled.
+fn ideal(model: &mut TableModel, job: &Job, samples: usize) -> Result<(Tally, bool)> {
+    let mut unaided = |job| watched(model, job, |text, next| text.draw_from(next));
+    let search = &job.chain.search;
+    if search.target(&[]).is_none() {
+        return tally(job, samples, true, |job| Ok(unaided(job)?.0));
+    }
+
+    let (mut texts, mut completions) = (Vec::new(), Vec::new());
+    let is_whole = enumerate(job, &mut unaided, |(text, completion), _| {
+        let rows = text.rows;
+        if text.finish != Finish::Error {
+            texts.push(text);
+            completions.push(completion);
+        }
+        rows
+    })?;
+    require!(is_whole, "there are too many texts to work out the search's target; lower --max-tokens");
+    let log_weights = search.target(&completions).unwrap_or_default();
+    let max = log_weights.iter().copied().fold(f64::MIN, f64::max);
+    let mut tally = Tally::default();
+    for (text, log_weight) in texts.into_iter().zip(log_weights) {
+        tally.add(text, (log_weight - max).exp());
+    }
+    Ok((tally, false))
+}
+
 /// The distribution of what `write` writes, and whether it had to be sampled.
 fn tally(
     job: &Job,
     samples: usize,
-    enumerate: bool,
+    enumeration_allowed: bool,
     mut write: impl FnMut(Job) -> Result<Generation>,
 ) -> Result<(Tally, bool)> {
+    let mut exact = Tally::default();
+    let add = |text: Generation, probability| {
+        let rows = text.rows;
+        exact.add(text, probability);
+        rows
+    };
+    if enumeration_allowed && enumerate(job, &mut write, add)? {
+        return Ok((exact, false));
+    }
+    let mut sampled = Tally::default();
+    for occurrence in 0..samples as u64 {
+        sampled.add(write(Job { occurrence, ..job.clone() })?, 1.0 / samples as f64);
+    }
+    Ok((sampled, true))
+}
+
+/// Gives `visit` each outcome of `write` with its probability, and is told the rows that it took. Returns
+/// whether the budget was enough for them all.
+fn enumerate<T>(
+    job: &Job,
+    mut write: impl FnMut(Job) -> Result<T>,
+    mut visit: impl FnMut(T, f64) -> usize,
+) -> Result<bool> {
     let enumerator = Enumerator::default();
-    let mut tally = Tally::default();
     let mut spent = 0;
-    while enumerate && spent < ENUMERATION_BUDGET {
-        let generation = write(Job { enumerator: Some(enumerator.clone()), ..job.clone() })?;
-        spent += 1 + generation.rows;
+    while spent < ENUMERATION_BUDGET {
+        let outcome = write(Job { enumerator: Some(enumerator.clone()), ..job.clone() })?;
         let (probability, has_more) = enumerator.next_leaf();
-        tally.add(generation, probability);
+        spent += 1 + visit(outcome, probability);
         if !has_more {
-            return Ok((tally, false));
+            return Ok(true);
         }
     }
-    let mut tally = Tally::default();
-    for occurrence in 0..samples as u64 {
-        tally.add(write(Job { occurrence, ..job.clone() })?, 1.0 / samples as f64);
-    }
-    Ok((tally, true))
+    Ok(false)
 }
 
 /// Follows the tokens that `choose` takes from the model itself, while the chain only looks on.
@@ -150,18 +195,20 @@ fn watched(
     model: &mut TableModel,
     job: Job,
     mut choose: impl FnMut(&Branch, &Distribution) -> Option<Token> + Send,
-) -> Result<Generation> {
+) -> Result<(Generation, Completion)> {
     drive(model, job, |mut text| async move {
+        let (mut log_probability, mut chain_log_probability) = (0.0, 0.0);
         while !text.has_ended() && !text.has_match() {
             let mut next = text.next().await;
             let chosen = choose(&text, &next.model());
-            match chosen.filter(|&token| !next.candidates().is_banned(token)) {
-                Some(token) => text.push(&mut next, token),
-                None => break,
-            }
+            let Some(token) = chosen.filter(|&token| !next.candidates().is_banned(token)) else { break };
+            log_probability += next.model().log_probability(token);
+            chain_log_probability += next.candidates().distribution().log_probability(token);
+            text.push(&mut next, token);
         }
         let finish = text.ended_by().unwrap_or(Finish::Error);
-        text.generation(finish)
+        let score = scores(vec![&mut text]).await[0];
+        (text.generation(finish), Completion { log_probability, chain_log_probability, score, finish })
     })
 }
 
@@ -171,11 +218,9 @@ fn likelihood(model: &mut TableModel, job: &Job, text: &Generation) -> Result<f6
     let ends = vocabulary.end_tokens().iter().filter(|_| text.finish == Finish::Eos).map(Some);
     let mut total = 0.0;
     for end in ends.chain((text.finish != Finish::Eos).then_some(None)) {
-        let (mut tokens, mut log_probability) = (text.tokens.iter().chain(end), 0.0);
-        let replay = watched(model, job.clone(), |_, next| {
-            tokens.next().copied().inspect(|&token| log_probability += next.log_probability(token))
-        })?;
-        total += if replay.finish == text.finish { f64::exp(log_probability) } else { 0.0 };
+        let mut tokens = text.tokens.iter().chain(end);
+        let (_, replay) = watched(model, job.clone(), |_, _| tokens.next().copied())?;
+        total += if replay.finish == text.finish { replay.log_probability.exp() } else { 0.0 };
     }
     Ok(total)
 }

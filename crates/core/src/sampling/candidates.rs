@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Deref;
 
-use super::{Distribution, Logits, simd};
+use super::{Distribution, Logits, Mask, simd};
 use crate::text::Token;
 
 /// A change to one token's logit.
@@ -114,6 +114,7 @@ pub struct Candidates<'a> {
     tokens: Option<Vec<Token>>,
     edits: Vec<(Token, Edit)>,
     applied: usize,
+    masks: Vec<Mask>,
     /// Only watched in a dry run.
     first_read: FirstRead,
 }
@@ -132,6 +133,7 @@ impl<'a> Candidates<'a> {
             tokens: None,
             edits: Vec::new(),
             applied: 0,
+            masks: Vec::new(),
             first_read: FirstRead::WholeRow,
         }
     }
@@ -177,8 +179,14 @@ impl<'a> Candidates<'a> {
         self.edit(token, Edit::Add(-amount.min(f32::MAX)));
     }
 
+    /// Bans every token outside `mask`.
+    pub(crate) fn mask(&mut self, mask: Mask) {
+        self.retain(|token, _| mask.allows(token));
+        self.masks.push(mask);
+    }
+
     pub(crate) fn is_banned(&self, token: Token) -> bool {
-        self.edits.contains(&(token, Edit::Ban))
+        self.edits.contains(&(token, Edit::Ban)) || self.masks.iter().any(|mask| !mask.allows(token))
     }
 
     /// The edited tokens, in the order of the edits.
@@ -212,6 +220,21 @@ impl<'a> Candidates<'a> {
     pub fn map(&mut self, change: impl Fn(f32) -> f32) {
         self.settle();
         self.logits = self.logits.iter().map(|&logit| saturate(logit, change(logit))).collect();
+    }
+
+    /// Gives each remaining token a new logit, from its id and its old one.
+    pub fn rescore(&mut self, score: impl Fn(Token, f32) -> f32) {
+        let rescored = |(token, logit)| (token, saturate(logit, score(token, logit)));
+        let (tokens, logits): (_, Vec<f32>) = self.distribution().iter().map(rescored).unzip();
+        self.tokens = Some(tokens);
+        self.logits = Values::Slice(logits.into());
+    }
+
+    /// Keeps the tokens whose probability reaches `least`, and in any case those that tie for first.
+    pub fn keep_probable(&mut self, least: f64) {
+        let all = self.distribution();
+        let floor = ((least.ln() + all.log_normaliser()) as f32).min(all.max());
+        self.keep_at_least(floor);
     }
 
     /// Keeps the tokens whose logit reaches `floor`.

@@ -54,7 +54,8 @@ impl Footprint {
             let own = (longest.div_ceil(capacity.page_tokens) - shared).saturating_add(1);
             own.saturating_mul(width).saturating_add(shared).saturating_mul(capacity.page_bytes)
         };
-        let bytes = capacities.iter().map(bytes_in).fold(0, usize::saturating_add);
+        let held = needs.held_rows.saturating_mul(model.any_vocabulary().size() * size_of::<f32>());
+        let bytes = capacities.iter().map(bytes_in).fold(held, usize::saturating_add);
         if bytes > budget {
             return Err(Error::OverBudget { tokens: longest, width, bytes });
         }

@@ -189,7 +189,8 @@ impl Branch {
         self.shared.mailbox.open().shown = Some(shown);
     }
 
-    pub(crate) fn chain(&self) -> &Arc<Chain> {
+    /// The chain that it is written with.
+    pub fn chain(&self) -> &Arc<Chain> {
         &self.shared.job.chain
     }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Search;
 use super::definition::{AnySearch, OneText};
+use super::score::AnyScore;
+use super::{Score, Search};
 use crate::backtrack::{Cut, Detector, Repair};
 use crate::error::Result;
 use crate::model::SecondModel;
@@ -19,6 +20,8 @@ pub struct Link {
     pub(crate) strategy: Arc<dyn AnyStrategy>,
     answer: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
     search: Option<Arc<dyn AnySearch>>,
+    score: Option<Arc<dyn AnyScore>>,
+    pub(crate) needs_own_input: bool,
     /// Names this link's coin, so that it falls alike in every chain that has the strategy.
     pub(crate) coin: u64,
 }
@@ -33,7 +36,15 @@ impl Strategy for Idle {
 impl Link {
     /// A strategy. A detector also needs [`Self::answered_by`].
     pub fn new(name: &str, strategy: impl Strategy) -> Self {
-        Self { name: name.to_owned(), strategy: Arc::new(strategy), answer: None, search: None, coin: 0 }
+        Self {
+            name: name.to_owned(),
+            needs_own_input: Strategy::needs(&strategy).own_input,
+            strategy: Arc::new(strategy),
+            answer: None,
+            search: None,
+            score: None,
+            coin: 0,
+        }
     }
 
     /// A search. Only detectors may follow it.
@@ -44,6 +55,11 @@ impl Link {
     /// Gives a detector the cut and the repair that answer its matches.
     pub fn answered_by(self, cut: Arc<dyn Cut>, repair: Arc<dyn Repair>) -> Self {
         Self { answer: Some((cut, repair)), ..self }
+    }
+
+    /// Gives a search the score that [`scores`](crate::scores) asks.
+    pub fn scored_by(self, score: impl Score) -> Self {
+        Self { score: Some(Arc::new(score)), ..self }
     }
 
     /// What users call it.
@@ -82,6 +98,7 @@ pub struct Chain {
     pub(crate) draw: Draw,
     pub(crate) detectors: Vec<Detector>,
     pub(crate) search: Arc<dyn AnySearch>,
+    pub(crate) score: Option<Arc<dyn AnyScore>>,
     /// Those of the strategies alone, which are met before every step.
     pub(crate) strategy_needs: Needs,
     needs: Needs,
@@ -107,8 +124,10 @@ impl Chain {
             }
         }
         let search = links.iter().find_map(|link| link.search.clone()).unwrap_or(Arc::new(OneText));
-        let needs = strategy_needs.clone().and(search.needs());
-        Ok(Self { links, draw, detectors, search, strategy_needs, needs, second_models: Vec::new() })
+        let score = links.iter().find_map(|link| link.score.clone());
+        let of_score = score.as_ref().map(|score| score.needs()).unwrap_or_default();
+        let needs = strategy_needs.clone().and(search.needs()).and(of_score);
+        Ok(Self { links, draw, detectors, search, score, strategy_needs, needs, second_models: Vec::new() })
     }
 
     /// Gives it the second models that its parts name. `load` is called once for each name.
@@ -120,6 +139,10 @@ impl Chain {
     /// In the order that they run.
     pub fn links(&self) -> &[Link] {
         &self.links
+    }
+
+    pub(crate) fn learns_mask_of(&self, link: usize) -> bool {
+        self.links[link].answer.as_ref().is_some_and(|(_, repair)| repair.learns_masks())
     }
 
     /// What all its parts need between them.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::{Branch, Link, Rewind};
-use crate::backtrack::{Decider, Decision, Ledger, Sequel};
+use crate::backtrack::{Ban, Decider, Decision, Ledger, Sequel};
 use crate::strategy::Finish;
 use crate::text::complete_text;
 
@@ -38,6 +38,10 @@ impl Branch {
     /// For when no candidate is left: takes back the token that led here and bans it, or else ends the text.
     pub fn back_out(&mut self) {
         self.forget_skip();
+        // A mask may force the very token that a detector would rather not see. Then the mask wins.
+        if !self.masks().is_empty() && Arc::make_mut(&mut self.ledger).relent(self.history.key()) {
+            return;
+        }
         let last = self.len() - 1;
         if self.len() >= self.limit() {
             self.end(Some(Finish::Length));
@@ -46,9 +50,15 @@ impl Branch {
         } else if self.is_out_of_draws() {
             self.stop_by(None, self.len(), Finish::Budget);
         } else {
-            Arc::make_mut(&mut self.ledger).ban(self.history.prefix(last), self.history.tokens()[last]);
+            let ban = Ban { token: self.tokens()[last], is_firm: true };
+            Arc::make_mut(&mut self.ledger).ban(self.history.prefix(last), ban);
             self.rewind(None, last);
         }
+    }
+
+    /// For a branch that has stopped at a match or a dead end: [`Self::backtrack`] or [`Self::back_out`].
+    pub fn recover(&mut self) {
+        if self.has_match() { self.backtrack() } else { self.back_out() }
     }
 
     /// Ends the text here, or as close as it can without ending in something forbidden.

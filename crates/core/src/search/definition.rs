@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::Branch;
-use crate::strategy::Needs;
+use crate::strategy::{Finish, Needs};
 
 /// A way to write one text by growing several branches.
 ///
@@ -24,8 +24,26 @@ pub trait Search: Send + Sync + 'static {
         false
     }
 
+    /// The distribution that it aims at, for `bias`: a log-weight for each of all the texts that have no match
+    /// and no banned token. With `None`, it is judged against the model's own distribution over those.
+    fn target(&self, _texts: &[Completion]) -> Option<Vec<f64>> {
+        None
+    }
+
     /// Grows `text`, which holds just the prompt, and returns the branch to keep.
     fn run(&self, text: Branch) -> impl Future<Output = Branch> + Send;
+}
+
+/// One way for a text to come out, as [`Search::target`] sees it.
+pub struct Completion {
+    /// The model's log-probability of it.
+    pub log_probability: f64,
+    /// The log-probability that the strategies before the search would draw it.
+    pub chain_log_probability: f64,
+    /// The log of its [score](crate::Score).
+    pub score: f64,
+    /// Why it ended.
+    pub finish: Finish,
 }
 
 /// [`Search`], with its future's type hidden.
@@ -33,6 +51,7 @@ pub(crate) trait AnySearch: Send + Sync {
     fn width(&self) -> usize;
     fn needs(&self) -> Needs;
     fn normalises_logits(&self) -> bool;
+    fn target(&self, texts: &[Completion]) -> Option<Vec<f64>>;
     fn run(&self, text: Branch) -> BoxFuture<'_, Branch>;
 }
 
@@ -47,6 +66,10 @@ impl<S: Search> AnySearch for S {
 
     fn normalises_logits(&self) -> bool {
         Search::normalises_logits(self)
+    }
+
+    fn target(&self, texts: &[Completion]) -> Option<Vec<f64>> {
+        Search::target(self, texts)
     }
 
     fn run(&self, text: Branch) -> BoxFuture<'_, Branch> {

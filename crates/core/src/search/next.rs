@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::branch::Shared;
 use super::shortlist::Shortlisted;
-use crate::sampling::{Candidates, Distribution, Logits};
+use crate::sampling::{Candidates, Distribution, Logits, Mask};
 use crate::strategy::Step;
 use crate::text::{History, Token};
 
@@ -14,6 +14,33 @@ pub struct Next {
     pub(super) shared: Arc<Shared>,
     pub(super) prediction: Prediction,
     pub(super) candidates: Candidates<'static>,
+    pub(super) notes: Notes,
+}
+
+/// What shaping the candidates leaves for after the draw.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The candidates as they reached each link that asked for them.
+    pub own_inputs: Vec<(usize, Candidates<'static>)>,
+    /// The masks that were not applied, since their repair has yet to learn them here.
+    pub open_masks: Vec<Mask>,
+}
+
+impl Notes {
+    pub fn own_input(&mut self, link: usize) -> Option<Distribution<'_>> {
+        self.own_inputs.iter_mut().find(|(index, _)| *index == link).map(|(_, input)| input.distribution())
+    }
+
+    /// The probability of the tokens not taken that the open masks allow, if there are any such masks.
+    pub fn allowed_others(&self, step: &Step) -> Option<f64> {
+        if self.open_masks.is_empty() {
+            return None;
+        }
+        let counts = |token| token != step.token && self.open_masks.iter().all(|mask| mask.allows(token));
+        let normaliser = step.chain.log_normaliser();
+        let others = step.chain.iter().filter(|&(token, _)| counts(token));
+        Some(others.map(|(_, logit)| (f64::from(logit) - normaliser).exp()).sum())
+    }
 }
 
 pub(super) enum Prediction {
@@ -66,14 +93,15 @@ impl Next {
     }
 
     /// Shows `hear` the step that takes `token`.
-    pub(super) fn with_step(&mut self, token: Token, hear: impl FnOnce(&Step)) {
+    pub(super) fn with_step(&mut self, token: Token, hear: impl FnOnce(&Step, &mut Notes)) {
+        let hear = |model: &Distribution, chain: &Distribution| {
+            hear(&Step { token, model, chain, own_input: None }, &mut self.notes);
+        };
         match &self.prediction {
-            Prediction::Whole(logits) => hear(&Step {
-                token,
-                model: &Distribution::new(logits),
-                chain: &self.candidates.distribution(),
-            }),
-            Prediction::Shortlisted(shortlisted) => shortlisted.with_step(token, &mut self.candidates, hear),
+            Prediction::Whole(logits) => hear(&Distribution::new(logits), &self.candidates.distribution()),
+            Prediction::Shortlisted(shortlisted) => {
+                shortlisted.with_distributions(&mut self.candidates, hear)
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How a branch gets rows from the models: from its cache, or else by waiting for the scheduler.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join;
@@ -27,6 +28,21 @@ impl Branch {
     pub async fn logits(&mut self) -> Logits {
         let row = self.next_row().await;
         self.whole(row).await
+    }
+
+    /// The logits that the model gave for the tokens at `positions`, which start from 1. They are computed again.
+    pub async fn earlier_logits(&self, positions: Range<usize>) -> Vec<Logits> {
+        assert!(positions.is_empty() || positions.start >= 1, "nothing predicts the token at position 0");
+        // Reading from further back shortens a cache, so a clone does it.
+        let mut reader = self.clone();
+        let mut rows = Vec::new();
+        for position in positions.clone() {
+            let ahead = self.tokens()[position..positions.end - 1].iter().take(MOST_AHEAD).copied().collect();
+            let row = reader.row(FIRST_MODEL, position, ahead).await;
+            self.count_row();
+            rows.push(self.whole(row).await);
+        }
+        rows
     }
 
     /// The hidden state of every token so far. The search's [`Needs`](crate::Needs) must ask for them.

@@ -16,7 +16,7 @@ use super::{Branch, Next, PendingQuestion};
 use crate::failure;
 use crate::model::{Answer, DeviceRow, Row};
 use crate::sampling::{Candidates, Distribution, FirstRead, Logits, Narrowing, all_valid};
-use crate::strategy::{Draw, Inputs, Step};
+use crate::strategy::{Draw, Inputs};
 use crate::text::Token;
 
 /// A device finds its best tokens one at a time, so beyond this many a whole row is quicker.
@@ -92,7 +92,7 @@ impl Branch {
         }
 
         let mut candidates = Candidates::narrowed(shortlist.best, edits);
-        self.shape(&mut candidates, inputs, |_, _| {});
+        let notes = self.shape(&mut candidates, inputs, |_, _| {});
         let prediction = Prediction::Shortlisted(Shortlisted {
             shared: self.shared.clone(),
             row: row.clone(),
@@ -101,18 +101,23 @@ impl Branch {
             is_complete,
             whole: OnceLock::new(),
         });
-        Next { shared: self.shared.clone(), prediction, candidates }
+        Next { shared: self.shared.clone(), prediction, candidates, notes }
     }
 }
 
 impl Shortlisted {
-    pub fn with_step(&self, token: Token, candidates: &mut Candidates, hear: impl FnOnce(&Step)) {
+    /// Shows `hear` the model's distribution and the chain's. Whatever is not here is fetched if it is read.
+    pub fn with_distributions(
+        &self,
+        candidates: &mut Candidates,
+        hear: impl FnOnce(&Distribution, &Distribution),
+    ) {
         let model = &Distribution::deferred(self);
         if self.is_complete {
-            return hear(&Step { token, model, chain: &candidates.distribution() });
+            return hear(model, &candidates.distribution());
         }
         let edited = LazyCell::new(|| candidates.applied_to(self).into());
-        hear(&Step { token, model, chain: &Distribution::deferred(&edited) });
+        hear(model, &Distribution::deferred(&edited));
     }
 
     /// A strategy's `accept` can neither wait nor fail, so this one read blocks. If it fails, so does the

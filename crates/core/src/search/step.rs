@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::next::Prediction;
+use super::next::Notes;
 use super::{Branch, Drawn, Next};
-use crate::sampling::{Candidates, Distribution, Logits};
-use crate::strategy::{BranchView, Draw, Finish, Hook, Inputs, Measures, Path, Step, TokenRecord};
+use crate::sampling::Candidates;
+use crate::strategy::{BranchView, Draw, Finish, Hook, Measures, Path, Step, TokenRecord};
 use crate::text::Token;
 
 impl Branch {
@@ -72,62 +72,17 @@ impl Branch {
         assert!(!self.has_match(), "a search went on past a match; call `backtrack`, or drop the branch");
     }
 
-    pub(crate) fn shaped(&self, logits: Logits, inputs: &Inputs) -> Next {
-        self.shaped_in_stages(logits, inputs, |_, _| {})
-    }
-
-    /// `watch` sees the candidates after the bans, and then after each link with its index.
-    pub(crate) fn shaped_in_stages(
-        &self,
-        logits: Logits,
-        inputs: &Inputs,
-        watch: impl FnMut(Option<usize>, &mut Candidates),
-    ) -> Next {
-        let mut candidates = Candidates::from(logits.clone());
-        if let Some(&inserted) = self.inserting.last() {
-            candidates = Candidates::narrowed(vec![(inserted, 0.0)], 0);
-        } else {
-            if self.chain().search.normalises_logits() {
-                let normaliser = Distribution::new(&logits).log_normaliser() as f32;
-                candidates.map(|logit| logit - normaliser);
-            }
-            self.shape(&mut candidates, inputs, watch);
-        }
-        Next { shared: self.shared.clone(), prediction: Prediction::Whole(logits), candidates }
-    }
-
-    /// Everything that comes before the draw: bans, strategies, and what repairs have left.
-    pub(super) fn shape(
-        &self,
-        next: &mut Candidates,
-        inputs: &Inputs,
-        mut watch: impl FnMut(Option<usize>, &mut Candidates),
-    ) {
-        let view = BranchView { inputs: Some(inputs), ending: None, can_look_further: false, ..self.view() };
-        self.apply_bans(next);
-        watch(None, next);
-        for (index, link) in self.chain().links().iter().enumerate() {
-            link.strategy.adjust(&*self.states[index], &self.path(view, index, Hook::Adjust), next);
-            watch(Some(index), next);
-        }
-        self.ledger.apply_weights(self.key(), next);
-        for detector in &self.chain().detectors {
-            detector.repair.adjust(&self.path(view, detector.link, Hook::RepairAdjust), next);
-        }
-    }
-
-    fn apply_bans(&self, next: &mut Candidates) {
-        self.limits().apply_bans(self.vocabulary(), next);
-        self.ledger.apply_bans(self.key(), next);
-    }
-
     fn append(&mut self, next: &mut Next, token: Token, lookahead: Lookahead) {
         self.rng.advance(1);
         self.forget_skip();
         let is_inserted = self.inserting.pop().is_some();
         let is_mid_word_edit = next.overrules_word(&self.history, token);
-        next.with_step(token, |step| {
-            self.records.push_back(TokenRecord { is_inserted, is_mid_word_edit, ..self.measure(step) });
+        next.with_step(token, |step, notes| {
+            self.records.push_back(TokenRecord {
+                is_inserted,
+                is_mid_word_edit,
+                ..self.measure(step, notes)
+            });
             if self.shared.job.trace {
                 self.trace.push_back(Drawn::new(self.len(), step));
             }
@@ -135,7 +90,7 @@ impl Branch {
             self.save_states();
             self.ending = self.limits().ending(&self.history, self.shared.context);
             self.can_look_further = lookahead == Lookahead::Allowed && self.has_room_to_look();
-            self.accept(step);
+            self.accept(step, notes);
         });
 
         // The repair asked for its text, so only a ban can object to it.
@@ -152,12 +107,12 @@ impl Branch {
     }
 
     /// The numbers that the chain's parts have asked for.
-    fn measure(&self, step: &Step) -> TokenRecord {
+    fn measure(&self, step: &Step, notes: &Notes) -> TokenRecord {
         let mut measured = self.chain().needs().measures;
         for (index, link) in self.chain().links().iter().enumerate() {
             measured |= link.strategy.measures(&self.path(self.view(), index, Hook::Adjust));
         }
-        let Step { token, model, chain } = *step;
+        let Step { token, model, chain, .. } = *step;
         let mut record = TokenRecord { measured, ..TokenRecord::default() };
         if measured.contains(Measures::LOG_PROBABILITY) {
             record.log_probability = model.log_probability(token);
@@ -179,12 +134,13 @@ impl Branch {
         }
         if measured.contains(Measures::CHAIN_PROBABILITY) {
             record.chain_log_odds = chain.log_odds(token);
+            record.allowed_others = notes.allowed_others(step);
         }
         record
     }
 
     /// Tells every strategy of the token just pushed, and collects the matches that count.
-    fn accept(&mut self, step: &Step) {
+    fn accept(&mut self, step: &Step, notes: &mut Notes) {
         let shared = self.shared.clone();
         // Spelt out, so that the states can change while the rest is borrowed.
         let view = BranchView {
@@ -203,7 +159,9 @@ impl Branch {
         let states = Arc::make_mut(&mut self.states);
         for (index, (link, state)) in shared.job.chain.links().iter().zip(states).enumerate() {
             let path = Path::new(view, index, link.coin, Hook::Accept);
-            if let Some(found) = link.strategy.accept(&mut **state, &path, step) {
+            let own_input = notes.own_input(index);
+            let step = Step { own_input: own_input.as_ref(), ..*step };
+            if let Some(found) = link.strategy.accept(&mut **state, &path, &step) {
                 let (name, span) = (link.name(), &found.span);
                 let Some(rewinding) = link.rewinding() else {
                     panic!("`{name}` reported a match, so its role must be Detects")

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use super::{Measures, Needs, Path, Rewinding};
-use crate::sampling::{Candidates, Distribution};
+use crate::sampling::{Candidates, Distribution, Mask};
 use crate::text::Token;
 
 /// One link of a decoding chain. It may shape the next token, watch the text, or both.
@@ -38,6 +38,12 @@ pub trait Strategy: Send + Sync + 'static {
     /// Shapes the candidates for the next token. It must be pure: on a GPU it is also run dry, to learn
     /// what it needs of the logits.
     fn adjust(&self, _state: &Self::State, _path: &Path, _next: &mut Candidates) {}
+
+    /// The only tokens that may come next, for a constraint such as a grammar. The others are banned before any
+    /// strategy runs, unless the detector's repair [learns masks](crate::Repair::learns_masks).
+    fn mask(&self, _state: &Self::State) -> Option<Mask> {
+        None
+    }
 
     /// Hears the token just drawn, which `path` already ends with. A detector may report bad text.
     fn accept(&self, _state: &mut Self::State, _path: &Path, _step: &Step) -> Option<Match> {
@@ -89,6 +95,8 @@ pub struct Step<'a> {
     pub model: &'a Distribution<'a>,
     /// What the chain left to draw from.
     pub chain: &'a Distribution<'a>,
+    /// The candidates as they reached this strategy, if its `needs` ask for them and the token was drawn.
+    pub own_input: Option<&'a Distribution<'a>>,
 }
 
 /// A span of bad text.
@@ -102,12 +110,14 @@ pub struct Match {
     pub forbidden: bool,
     /// Whether the detector's `cut` and `repair` answer it. If not, the text just goes back to its start.
     pub needs_repair: bool,
+    /// Whether going back could help. If not, the match is let through.
+    pub can_rewind: bool,
 }
 
 impl Match {
     /// Text that is better rewritten, but can stay once the visits or the draws run out.
     pub fn unwanted(span: Range<usize>) -> Self {
-        Self { span, min_len: 1, forbidden: false, needs_repair: true }
+        Self { span, min_len: 1, forbidden: false, needs_repair: true, can_rewind: true }
     }
 
     /// Text that must not appear.
@@ -119,6 +129,11 @@ impl Match {
     /// [`Path::last_rewind`] on.
     pub fn retry(span: Range<usize>) -> Self {
         Self { needs_repair: false, ..Self::unwanted(span) }
+    }
+
+    /// Text that is wrong in a way that no rewind would mend. It is let through, but a search avoids it.
+    pub fn unfixable(span: Range<usize>) -> Self {
+        Self { can_rewind: false, ..Self::unwanted(span) }
     }
 
     /// Sets [`Self::min_len`].

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 
 use super::{Match, Measures, Needs, Path, Role, Step, Strategy};
-use crate::sampling::Candidates;
+use crate::sampling::{Candidates, Mask};
 
 pub(crate) trait AnyState: Any + Debug + Send + Sync {
     fn boxed_clone(&self) -> Box<dyn AnyState>;
@@ -35,6 +35,7 @@ pub(crate) trait AnyStrategy: Send + Sync {
     fn measures(&self, path: &Path) -> Measures;
     fn start(&self, path: &Path) -> Box<dyn AnyState>;
     fn adjust(&self, state: &dyn AnyState, path: &Path, next: &mut Candidates);
+    fn mask(&self, state: &dyn AnyState) -> Option<Mask>;
     fn accept(&self, state: &mut dyn AnyState, path: &Path, step: &Step) -> Option<Match>;
     fn may_end(&self, state: &dyn AnyState, path: &Path) -> bool;
     fn is_undecided(&self, state: &dyn AnyState) -> bool;
@@ -69,6 +70,10 @@ impl<S: Strategy> AnyStrategy for S {
 
     fn adjust(&self, state: &dyn AnyState, path: &Path, next: &mut Candidates) {
         Strategy::adjust(self, typed::<S>(state), path, next);
+    }
+
+    fn mask(&self, state: &dyn AnyState) -> Option<Mask> {
+        Strategy::mask(self, typed::<S>(state))
     }
 
     fn accept(&self, state: &mut dyn AnyState, path: &Path, step: &Step) -> Option<Match> {

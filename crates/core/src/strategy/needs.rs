@@ -14,6 +14,10 @@ pub struct Needs {
     pub hidden_states: bool,
     /// Other models, by name, whose logits for the same text it reads.
     pub second_models: Vec<String>,
+    /// For a strategy: the candidates as they reached it, in [`Step::own_input`](crate::Step::own_input).
+    pub own_input: bool,
+    /// How many rows of logits it holds for each text. Memory is set aside for them.
+    pub held_rows: usize,
 }
 
 impl Needs {
@@ -34,6 +38,8 @@ impl Needs {
             depth: self.depth.max(other.depth),
             hidden_states: self.hidden_states || other.hidden_states,
             second_models: self.second_models,
+            own_input: self.own_input || other.own_input,
+            held_rows: self.held_rows + other.held_rows,
         }
     }
 }

@@ -15,7 +15,7 @@ bitflags::bitflags! {
         const LEAD_OVER_UNBANNED = 1 << 3;
         /// [`TokenRecord::chain_logit`]
         const CHAIN_LOGIT = 1 << 4;
-        /// [`TokenRecord::chain_log_odds`] and [`TokenRecord::chain_log_probability`]
+        /// [`TokenRecord::chain_log_probability`], and the two others that tell of the same draw
         const CHAIN_PROBABILITY = 1 << 5;
     }
 }
@@ -31,6 +31,8 @@ pub struct TokenRecord {
     pub(crate) lead_over_unbanned: f32,
     pub(crate) chain_logit: f32,
     pub(crate) chain_log_odds: f64,
+    /// Set where a mask was left open: the probability of the other tokens that it allows.
+    pub(crate) allowed_others: Option<f64>,
     pub(crate) is_inserted: bool,
     /// Whether it completed a match that could not be rewound.
     pub(crate) is_let_through: bool,
@@ -81,6 +83,11 @@ impl TokenRecord {
     pub fn chain_log_probability(&self) -> f64 {
         let odds = self.chain_log_odds();
         odds.min(0.0) - (-odds.abs()).exp().ln_1p()
+    }
+
+    /// The probability, in what it was drawn from, of all other tokens that no mask rules out.
+    pub fn chain_probability_of_others(&self) -> f64 {
+        self.allowed_others.unwrap_or(1.0 / (1.0 + self.chain_log_odds().exp()))
     }
 
     /// Whether a repair wrote the token, so that it was not drawn.

@@ -208,9 +208,13 @@ impl<'a> Analysis<'a> {
             "compression_ratio",
             "turn_rep",
             "phrase_rate",
+            "run_on",
+            "mauve",
+            "coherence",
             "judge_nll",
             "judge_shock",
             "length",
+            "rows_per_token",
             "draws_per_token",
         ];
         own.into_iter()

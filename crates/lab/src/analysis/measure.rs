@@ -77,11 +77,14 @@ impl Measurer<'_> {
             let corpus = Corpus::new(members.iter().map(|&index| &texts[index]));
             self.metrics.par_iter().zip(&mut sums).for_each(|(metric, sums)| {
                 let Measure::Across(value) = &metric.measure else { return };
-                sums.par_iter_mut().zip(&choices).for_each(|(sum, choice)| {
+                let add = |(sum, choice): (&mut (f64, f64), &&Vec<bool>)| {
                     let chosen: Vec<bool> =
                         members.iter().map(|&index| choice[self.groups[samples[index].unit]]).collect();
                     *sum = value(&corpus, &chosen).map_or(*sum, |value| (sum.0 + value, sum.1 + 1.0));
-                });
+                };
+                // The whole comes first, so that the corpus has built its indexes before the halves ask for them.
+                add((&mut sums[0], &choices[0]));
+                sums[1..].par_iter_mut().zip(&choices[1..]).for_each(add);
             });
         }
         let groups = count_distinct(samples.iter().map(|sample| self.groups[sample.unit]));

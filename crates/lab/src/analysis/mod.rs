@@ -3,6 +3,7 @@
 mod align;
 mod checker;
 mod compare;
+mod embedded;
 mod external_scores;
 mod judged;
 mod measure;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use unloop_metrics::{Baseline, Cost, Text};
 
 use crate::dataset::PREVIOUS;
+use crate::embedder::Embedded;
 use crate::judge::{Judged, Passage};
 use crate::store::{HUMAN, Record};
 
@@ -13,6 +14,7 @@ use crate::store::{HUMAN, Record};
 pub struct Sample {
     pub record: Arc<Record>,
     pub judged: Arc<Judged>,
+    pub embedded: Embedded,
     pub is_correct: Option<bool>,
     /// How it stands to the baseline's text for its unit.
     pub baseline: Option<Baseline>,
@@ -34,6 +36,7 @@ impl Sample {
         Self {
             record: Arc::new(record),
             judged: Arc::default(),
+            embedded: Embedded::default(),
             is_correct: None,
             baseline: None,
             extra: Vec::new(),
@@ -55,12 +58,24 @@ impl Sample {
         }
     }
 
+    /// The text of its first `len` tokens, or of all that count if those are fewer.
+    pub fn start(&self, len: usize) -> &str {
+        let generation = &self.record.generation;
+        let len = len.min(self.len);
+        if len == generation.tokens.len() {
+            &generation.text
+        } else {
+            &generation.text[..self.record.offsets()[len]]
+        }
+    }
+
     /// What the metrics see of its first `len` tokens, or of all if it has fewer.
     pub fn text(&self, len: usize) -> Text<'_> {
         let record = &*self.record;
         let generation = &self.record.generation;
         let len = len.min(self.len);
-        let end = if len == generation.tokens.len() { generation.text.len() } else { record.offsets()[len] };
+        let text = self.start(len);
+        let end = text.len();
         let replies = record
             .messages
             .iter()
@@ -69,12 +84,13 @@ impl Sample {
             .map(|message| &message.content);
         let cost = Cost {
             drawn: generation.drawn,
+            rows: generation.rows,
             rewinds: generation.rewinds.len(),
             let_through: generation.let_through,
             finish: generation.finish.name(),
         };
         Text {
-            text: &generation.text[..end],
+            text,
             tokens: &generation.tokens[..len],
             prompt: &record.prompt,
             is_correct: self.is_correct,
@@ -87,6 +103,7 @@ impl Sample {
                 [..generation.mid_word_edits.partition_point(|&offset| offset < end)],
             judged: &self.judged.nll
                 [..self.judged.ends.partition_point(|&token_end| token_end as usize <= end)],
+            embeddings: self.embedded.vectors(),
             extra: &self.extra,
             cost: (!self.is_human()).then_some(cost),
             ..Text::default()

@@ -29,6 +29,7 @@ const MOST_TOKENS: usize = 10_000_000;
 struct Written {
     model: Option<Spanned<Value>>,
     judge: Option<String>,
+    embedder: Option<String>,
     max_tokens: Spanned<usize>,
     max_draws: Option<usize>,
     seeds: Option<Spanned<Vec<u64>>>,
@@ -118,6 +119,7 @@ pub struct Experiment {
     pub(crate) folder: PathBuf,
     pub(crate) models: Vec<ModelName>,
     pub(crate) judge: Option<ModelName>,
+    pub(crate) embedder: Option<ModelName>,
     pub(crate) limits: Limits,
     pub(crate) seeds: Vec<u64>,
     pub(crate) precision: Precision,
@@ -200,6 +202,7 @@ impl Experiment {
 
         Ok(Self {
             name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            embedder: written.embedder.as_deref().map(|embedder| ModelName::new(embedder, &folder)),
             judge: written.judge.as_deref().map(|judge| ModelName::new(judge, &folder)),
             device: written.device.as_ref().map(|device| (device.get_ref().clone(), place(device.span()))),
             phrases: phrases.transpose()?.unwrap_or_default(),

@@ -48,6 +48,7 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
         runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),
         "these runs have no prompt and seed in common"
     );
+    study.embed(host, &views, own.as_ref())?;
     let taken = [metric_names()?, ["n", "group", "finish"].map(String::from).into()].concat();
     for file in &options.extra {
         study.join(file, &taken)?;

@@ -6,6 +6,7 @@ use unloop_core::{AnyModel, Batching, Chain, Job, Model, Prompt, Result, Schedul
 
 use super::second_models::SecondModels;
 use crate::dataset::{Conversation, PromptText, Turn};
+use crate::embedder;
 use crate::experiment::{Arm, Experiment};
 use crate::host::Host;
 use crate::identity;
@@ -98,6 +99,11 @@ impl Inspector<'_> {
             scheduler.check(&job).map_err(|error| error.within(&arm.place))?;
         }
         Ok(ModelPlan { facts, vocabulary, context, chains, prompt_tokens })
+    }
+
+    pub fn embedder(&self, name: &ModelName) -> Result<ModelFacts> {
+        let model = embedder::load(self.host, &name.location, self.experiment.precision)?;
+        identity::of_model(&name.name, &model, None)
     }
 
     pub fn judge(&self, name: &ModelName) -> Result<ModelFacts> {

@@ -69,7 +69,9 @@ pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Re
         read_samples(host, &view, Some(&folder))?;
         return Ok(Ran { summary: None, failure });
     }
-    let study = Study::new(host, &[view], Some(&folder))?;
+    let views = [view];
+    let mut study = Study::new(host, &views, Some(&folder))?;
+    study.embed(host, &views, Some(&folder))?;
     let summary = publish(&study, &folder)?;
     Ok(Ran { summary: Some(summary), failure })
 }

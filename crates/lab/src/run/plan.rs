@@ -73,6 +73,7 @@ impl<'a> Plan<'a> {
         let outlines = experiment.models.iter().map(|name| inspector.outline(name, &mut second_models));
         let outlines: Vec<_> = outlines.collect::<Result<_>>()?;
         let judge = experiment.judge.as_ref().map(|name| inspector.judge(name)).transpose()?;
+        let embedder = experiment.embedder.as_ref().map(|name| inspector.embedder(name)).transpose()?;
         let mut models = Vec::new();
         let mut loaded = None;
         for (name, outline) in experiment.models.iter().zip(outlines).rev() {
@@ -89,6 +90,7 @@ impl<'a> Plan<'a> {
             models: models.iter().map(|model| model.facts.clone()).collect(),
             second_models: second_models.all_facts(),
             judge,
+            embedder,
             hardware: hardware(),
             shard: None,
             planned,
@@ -97,6 +99,7 @@ impl<'a> Plan<'a> {
         let stored = StoredPlan {
             format: FORMAT,
             judge_location: experiment.judge.as_ref().map(ModelName::absolute_location),
+            embedder_location: experiment.embedder.as_ref().map(ModelName::absolute_location),
             shards: shard.map(|shard| shard.count),
             models: models
                 .iter()

@@ -18,6 +18,7 @@ pub(super) const LINES_AT_ONCE: usize = 512;
 pub enum Log {
     Generations,
     Judge,
+    Embeddings,
     Checks,
     Work,
 }
@@ -27,6 +28,7 @@ impl Log {
         match self {
             Self::Generations => ".generations.jsonl",
             Self::Judge => ".judge.jsonl",
+            Self::Embeddings => ".embeddings.jsonl",
             Self::Checks => ".checks.jsonl",
             Self::Work => ".work.jsonl",
         }

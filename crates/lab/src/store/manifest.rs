@@ -28,6 +28,8 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub second_models: Vec<ModelFacts>,
     pub judge: Option<ModelFacts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub embedder: Option<ModelFacts>,
     pub hardware: String,
     /// In format 1, where each shard had a folder of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -18,6 +18,9 @@ pub struct StoredPlan {
     pub manifest: Manifest,
     /// Where to load the judge from. No view shows it, as it may be a local path.
     pub judge_location: Option<String>,
+    /// The same for the embedder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub embedder_location: Option<String>,
     /// How many shards the run is split into, if it is.
     pub shards: Option<usize>,
     pub models: Vec<ModelKeys>,

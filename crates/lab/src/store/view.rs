@@ -17,6 +17,7 @@ pub struct View {
     pub path: PathBuf,
     pub manifest: Manifest,
     pub judge_location: Option<String>,
+    pub embedder_location: Option<String>,
     /// What a reader should know about what is missing.
     pub notes: Vec<String>,
     source: Source,
@@ -45,6 +46,7 @@ impl View {
             path: run.to_owned(),
             manifest: merged.manifest.clone(),
             judge_location: None,
+            embedder_location: None,
             notes: merged.notes.clone(),
             source: Source::Earlier(Box::new(merged)),
         })
@@ -59,6 +61,7 @@ impl View {
             path: run.to_owned(),
             manifest,
             judge_location: plan.judge_location.clone(),
+            embedder_location: plan.embedder_location.clone(),
             notes: notes_on_shards(&plan, &index),
             source: Source::Store { plan: Box::new(plan), index, shard },
         })

@@ -24,7 +24,7 @@ register_metric!(metrics);
 #[test]
 fn an_edited_word_is_broken_unless_it_is_known() {
     let text = || {
-        let cost = Some(crate::Cost { drawn: 0, rewinds: 0, let_through: 0, finish: "eos" });
+        let cost = Some(crate::Cost { drawn: 0, rows: 0, rewinds: 0, let_through: 0, finish: "eos" });
         Text {
             text: "the coyute saw cats",
             prompt: "Cats!",

@@ -1,6 +1,7 @@
 //! The list of metrics. Each file registers its own.
 
 mod broken_words;
+mod coherence;
 mod compression;
 mod copying;
 mod correct;
@@ -10,9 +11,11 @@ mod fu;
 mod harm;
 mod judge;
 mod loop_rate;
+mod mauve;
 mod near_rep;
 mod paragraph_rep;
 mod phrase_rate;
+mod run_on;
 mod self_bleu;
 mod self_repetition;
 mod seq_rep;

@@ -12,7 +12,7 @@ register_metric!(metrics);
 #[test]
 fn it_sees_counters_and_long_periods_and_spares_a_finished_table() {
     let is_stuck = |text: &str, finish| {
-        let cost = Some(crate::Cost { drawn: 0, rewinds: 0, let_through: 0, finish });
+        let cost = Some(crate::Cost { drawn: 0, rows: 0, rewinds: 0, let_through: 0, finish });
         crate::testing::value_of("stuck_rate", &Setting::default(), Text { text, cost, ..Text::default() })
             == Some(1.0)
     };

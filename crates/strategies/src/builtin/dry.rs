@@ -18,7 +18,7 @@ struct Dry {
     /// The shortest repeat that is penalised, not counting the token that would extend it.
     #[schemars(range(min = 1))]
     allowed_length: usize,
-    /// The window, in tokens. -1 is everything, and 0 is off.
+    /// The window, in tokens. -1 is everything, and 0 is off. llama.cpp's default is 64, so set that to match it.
     #[schemars(range(min = -1))]
     last_n: i64,
     /// No repeat reaches back past one of these, and a token that holds one is never penalised.

@@ -1,14 +1,22 @@
 //! The list of strategies. Each file registers its own.
 
+mod adaptive_p;
+mod amateur;
 mod bad_words;
 mod dry;
+mod epsilon;
+mod eta;
+mod fsd;
+mod grammar;
 mod greedy;
 mod logit_bias;
 mod loops;
+mod lz;
 mod min_p;
 mod min_tokens;
 mod mirostat;
 mod no_repeat_ngram;
+mod p_less;
 mod paragraph;
 mod penalties;
 mod phrases;
@@ -17,6 +25,8 @@ mod rewind;
 mod seqrep;
 mod tail_free;
 mod temperature;
+mod top_a;
+mod top_h;
 mod top_k;
 mod top_n_sigma;
 mod top_p;

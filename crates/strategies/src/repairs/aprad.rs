@@ -24,6 +24,10 @@ impl Repair for Aprad {
         mass::remove(path, site);
     }
 
+    fn learns_masks(&self) -> bool {
+        true
+    }
+
     fn needs(&self) -> Needs {
         mass::needs()
     }

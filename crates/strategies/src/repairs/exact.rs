@@ -19,6 +19,10 @@ impl Repair for Exact {
         mass::remove(path, site);
     }
 
+    fn learns_masks(&self) -> bool {
+        true
+    }
+
     fn needs(&self) -> Needs {
         mass::needs()
     }

@@ -7,13 +7,14 @@ pub fn needs() -> Needs {
 }
 
 /// For each position from the frontier on, and for the end: the share of the probability there
-/// that does not lead to the present text. Summed from the end, so that nothing cancels.
+/// that leads neither to the present text nor out of a mask. Summed from the end, so that nothing cancels.
 pub fn shares_left(path: &Path) -> Vec<f64> {
     let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
     let mut shares = vec![0.0];
     for position in (path.frontier()..path.len()).rev() {
-        let odds = path.record(position).chain_log_odds();
-        shares.push(sigmoid(-odds) + sigmoid(odds) * shares[shares.len() - 1]);
+        let record = path.record(position);
+        let through_token = sigmoid(record.chain_log_odds()) * shares[shares.len() - 1];
+        shares.push(record.chain_probability_of_others() + through_token);
     }
     shares.reverse();
     shares

@@ -51,11 +51,7 @@ impl Search for Beam {
             text = loop {
                 let mut fallback = self.advance(&mut live, &mut ended).await;
                 if live.is_empty() && ended.is_empty() {
-                    if fallback.has_match() {
-                        fallback.backtrack();
-                    } else {
-                        fallback.back_out();
-                    }
+                    fallback.recover();
                     break fallback;
                 }
                 if live.is_empty() || self.is_settled(&live, &ended) {
