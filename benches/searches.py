@@ -21,7 +21,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, Cache, PreTrainedModel
 
 ROOT = Path(__file__).resolve().parent.parent
-PROMPT_TOKENS, NEW_TOKENS = 16, 64
+NEW_TOKENS = 64
 K, PENALTY = 5, 0.6
 ALPHA, PARTICLES = 4, 16
 MOVES, BLOCK = 5, 32
@@ -112,8 +112,7 @@ def run_ours(binary: str, model: str, search: str, prompts: int, seed: int) -> t
         (folder / "bench.toml").write_text(
             f'model = "{model}"\nmax_tokens = {NEW_TOKENS}\neos = "ban"\nseeds = [{seed}]\n'
             f'arm = [{{ name = "search", strategies = ["{search}"] }}]\n'
-            f'[prompts]\nfile = "{ROOT}/datasets/articles.jsonl"\n'
-            f"prefix_tokens = {PROMPT_TOKENS}\nlimit = {prompts}\n"
+            f'[prompts]\nfile = "{ROOT}/datasets/articles.jsonl"\nlimit = {prompts}\n'
         )
         subprocess.run([binary, "run", "bench.toml", "--out", "run"], cwd=folder, check=True, capture_output=True)
         records = [json.loads(line) for line in (folder / "run/generations.jsonl").read_text().splitlines()]
