@@ -83,3 +83,10 @@ fn a_schema_gives_the_same_json_from_a_file_and_written_out() {
     assert!(items.len() >= 2 && items.iter().all(|item| item == "é\n" || item == 7), "{from_file}");
     assert_eq!(text(&format!("grammar:json={schema}:repair=mask")), from_file);
 }
+
+#[test]
+fn a_complete_text_that_cannot_go_on_ends_even_if_end_of_sequence_is_banned() {
+    let limits = Limits { ban_eos: true, ..Limits::new(20) };
+    let text = written(&mut ToyModel::new(0), "The", &[r"grammar:regex=( cat){1\,3}"], limits);
+    assert_eq!((&*text.text, text.finish), (" cat cat cat", Finish::Eos));
+}

@@ -39,9 +39,21 @@ impl Key {
     pub(crate) fn read(&self, text: &str) -> Result<Value> {
         // JSON has escapes of its own.
         if self.is_json() && text.starts_with('{') {
+            require!(
+                text.parse::<Value>().is_ok(),
+                "`{}` is not JSON; check its braces and commas, and put names in double quotes",
+                self.name
+            );
             return Ok(text.into());
         }
-        let Kind::List(_) = self.kind else { return Ok(self.kind.read(unquoted(text).unwrap_or(text))) };
+        if !matches!(self.kind, Kind::List(_)) {
+            require!(
+                unquoted(text).is_none() || self.format.as_deref() != Some("regex"),
+                "`{0}` is {text}, whose quotation marks may or may not be part of it; leave them out, or write {0}=({text})",
+                self.name
+            );
+            return Ok(self.kind.read(unquoted(text).unwrap_or(text)));
+        }
         let list = text.trim();
         let is_bracketed = list.starts_with('[') && list.ends_with(']');
         let toml = if is_bracketed { list.to_owned() } else { format!("[{list}]") }.replace("\\:", ":");

@@ -111,6 +111,9 @@ mod tests {
             (&["paragraph:repair=soft:strength=-1"], "`strength` takes a number of 0 or more"),
             (&["cut=word"], "`cut=word` is a setting of a detector"),
             (&["beam:2", "greedy"], "keep one"),
+            (&[r#"grammar:regex="[a-z]+""#], "may or may not be part of it"),
+            (&[r#"grammar:{"type": "integer""#], "`json` is not JSON"),
+            (&["grammar:json={type: 'integer'}"], "`json` is not JSON"),
         ];
         for (specs, message) in cases {
             match Recipe::parse(specs) {

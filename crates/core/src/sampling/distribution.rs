@@ -81,6 +81,15 @@ impl<'a> Distribution<'a> {
         remaining.map(|(index, &logit)| (self.token(index), logit))
     }
 
+    /// One logit for each of a vocabulary's `size` tokens, with minus infinity for those that were removed.
+    pub fn to_row(&self, size: usize) -> Vec<f32> {
+        let mut row = vec![f32::NEG_INFINITY; size];
+        for (token, logit) in self.iter() {
+            row[token as usize] = logit;
+        }
+        row
+    }
+
     /// Minus infinity for a token that was removed.
     pub fn logit(&self, token: Token) -> f32 {
         self.index(token).map_or(f32::NEG_INFINITY, |index| self.logits[index])

@@ -14,9 +14,24 @@ impl Mask {
         Self(words.into())
     }
 
+    /// From the tokens that it allows.
+    pub fn of(tokens: &[Token]) -> Self {
+        let mut words = vec![0; tokens.iter().max().map_or(0, |last| *last as usize / 32 + 1)];
+        for token in tokens {
+            words[*token as usize / 32] |= 1 << (token % 32);
+        }
+        Self(words.into())
+    }
+
     /// Whether the token is in the set.
     #[inline]
     pub fn allows(&self, token: Token) -> bool {
         self.0.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
+    }
+
+    /// Whether it allows nothing but some of these tokens.
+    pub(crate) fn allows_only(&self, tokens: &[Token]) -> bool {
+        let count: u32 = self.0.iter().map(|word| word.count_ones()).sum();
+        count as usize <= tokens.iter().filter(|&&token| self.allows(token)).count()
     }
 }

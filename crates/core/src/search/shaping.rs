@@ -77,7 +77,12 @@ impl Branch {
     }
 
     pub(super) fn apply_bans(&self, next: &mut Candidates) {
-        self.limits().apply_bans(self.vocabulary(), next);
+        let vocabulary = self.vocabulary();
+        let must_end = || self.masks().iter().any(|(_, mask)| mask.allows_only(vocabulary.end_tokens()));
+        let end_tokens = if self.limits().ban_eos && !must_end() { vocabulary.end_tokens() } else { &[] };
+        for &token in end_tokens.iter().chain(vocabulary.suppressed()) {
+            next.ban(token);
+        }
         self.ledger.apply_bans(self.key(), next);
     }
 

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::require;
-use crate::sampling::Candidates;
-use crate::text::{History, Vocabulary};
+use crate::text::History;
 
 /// Why a text ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,7 +54,7 @@ pub struct Limits {
     pub max_draws: usize,
     /// The text ends just before the first of these.
     pub stop: Vec<String>,
-    /// Never draw end-of-sequence, for texts of one length.
+    /// Never draw end-of-sequence, for texts of one length, unless a mask allows nothing else.
     pub ban_eos: bool,
 }
 
@@ -73,13 +72,6 @@ impl Limits {
             "an empty `stop` would end every text at once"
         );
         Ok(())
-    }
-
-    pub(crate) fn apply_bans(&self, vocabulary: &Vocabulary, next: &mut Candidates) {
-        let end_tokens = if self.ban_eos { vocabulary.end_tokens() } else { &[] };
-        for &token in end_tokens.iter().chain(vocabulary.suppressed()) {
-            next.ban(token);
-        }
     }
 
     /// Why the text ends with its newest token, if it does.

@@ -123,7 +123,7 @@ impl Fsd {
 
 impl Settings for Fsd {}
 
-register!(fsd: Fsd, example "fsd:k=3:alpha=0.65");
+register!(fsd: Fsd, example "fsd:k=3:alpha=0.65", also "../vectors.rs");
 
 #[test]
 fn each_order_that_has_seen_the_token_adds_to_its_penalty() {

@@ -19,6 +19,7 @@ struct Grammar {
     #[schemars(length(min = 1), extend("format" = "json"))]
     json: Option<String>,
     /// A regex that the whole output must match.
+    #[schemars(extend("format" = "regex"))]
     regex: Option<String>,
     /// A grammar in llguidance's Lark syntax, or the file that has one.
     #[schemars(length(min = 1))]

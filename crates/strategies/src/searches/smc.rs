@@ -133,7 +133,10 @@ impl Smc {
         let text = &mut particle.text;
         let mut next = text.next().await;
         if self.must_end && text.output().len() + 1 == text.limits().max_tokens {
-            next.candidates().retain(|token, _| text.vocabulary().is_end(token));
+            // A filter may have removed end-of-sequence, so it is taken from the model.
+            let mut ends = Candidates::new(next.model().to_row(text.vocabulary().size()));
+            ends.retain(|token, _| text.vocabulary().is_end(token));
+            *next.candidates() = ends;
         }
         if !proposal.take(text, next) {
             particle.is_at_dead_end = true;
@@ -180,3 +183,11 @@ fn last_resort(particles: Vec<Particle>) -> Branch {
 impl Settings for Smc {}
 
 register_search!(smc: Smc, example "smc:8:alpha=1.1", also "proposal.rs");
+
+#[test]
+fn a_text_that_must_end_does_even_if_a_filter_removes_end_of_sequence() {
+    let table = r#"{"pieces": [" a", "<eos>"], "eos": [1], "logits": {"": [0, -1]}}"#;
+    let mut model = unloop_core::TableModel::from_json(table).unwrap();
+    let text = crate::testing::written(&mut model, " a", &["top_k:1", "smc:must_end"], unloop_core::Limits::new(3));
+    assert_eq!((&*text.text, text.finish), (" a a", Finish::Eos));
+}
