@@ -61,6 +61,17 @@ test-gpu:
 test-gguf:
     cargo test --release --all-features gguf
 
+# Build the Python package's wheel into dist/
+wheel:
+    maturin build {{ features }} --out dist
+
+# Install that wheel in the current Python environment, and test it
+test-python *options:
+    rm -rf dist
+    just wheel
+    uv pip install --quiet --python python3 --reinstall-package unloop-lm dist/*.whl
+    pytest "$@"
+
 # Run an experiment through a private one-node Slurm (as root)
 test-slurm:
     scripts/slurm-node tests/slurm
@@ -76,15 +87,16 @@ docs:
 
 # Build the reference of the Rust interface
 api *options:
-    RUSTDOCFLAGS="--deny warnings" cargo doc --release --all-features --no-deps --lib "$@"
+    RUSTDOCFLAGS="--deny warnings" cargo doc --release --workspace --all-features --no-deps --lib "$@"
 
 # Check formatting, lints, doc comments and the manual's figures
 lint:
     cargo fmt --check
-    cargo clippy --release --all-targets --all-features -- --deny warnings
+    cargo clippy --release --workspace --all-targets --all-features -- --deny warnings
     just api
     ruff check .
     ruff format --check .
+    mypy
     scripts/figures.py --check
 
 # Time the engine beside a llama.cpp server
@@ -98,6 +110,10 @@ bench-sampling *options:
 # Time the searches beside transformers, which must be installed
 bench-searches *options:
     @python3 benches/searches.py "$(scripts/binary)" "$@"
+
+# Time the Python package's hooks, and `transformers:` beside generate()
+bench-python *options:
+    @python3 benches/python.py "$@"
 
 # Time scoring and reporting 100,000 generations
 bench-report:

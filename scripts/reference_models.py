@@ -52,6 +52,9 @@ GEMMA_3 = {
         "full_attention": {"rope_type": "linear", "rope_theta": 1000.0, "factor": 4.0},
     },
 }
+YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 2.0, "original_max_position_embeddings": 256}
+VISION = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 16}
+IDS = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
 QWEN_2 = {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}
 
 #: By folder: the model type, its settings, the type of its weights, and its tokenizer's kind.
@@ -63,6 +66,13 @@ MODELS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
     "qwen2": ("qwen2", SIZES | QWEN_2, torch.bfloat16, "bytes"),
     "qwen3": ("qwen3", SIZES | {"head_dim": 10}, torch.bfloat16, "bytes"),
     "gemma3": ("gemma3_text", SIZES | GEMMA_3, torch.bfloat16, "replace"),
+    "gemma3-vision": (
+        "gemma3",
+        {"text_config": SIZES | GEMMA_3 | IDS, "vision_config": VISION, "mm_tokens_per_image": 1},
+        torch.bfloat16,
+        "replace",
+    ),
+    "yarn": ("qwen3", SIZES | {"head_dim": 16, "rope_parameters": YARN}, torch.bfloat16, "bytes"),
 }
 
 
@@ -114,9 +124,8 @@ def expected(folder: Path, words: transformers.PreTrainedTokenizerFast) -> dict[
 def write(name: str) -> None:
     model_type, settings, dtype, kind = MODELS[name]
     torch.manual_seed(0)
-    ids = {"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     model = transformers.AutoModelForCausalLM.from_config(
-        transformers.AutoConfig.for_model(model_type, **settings, **ids)
+        transformers.AutoConfig.for_model(model_type, **settings, **IDS)
     )
     # Fresh norms and biases are ones and zeros, which would hide a mistake in applying them.
     for weight in model.parameters():

@@ -214,7 +214,7 @@ fn shards_merge_however_the_file_was_named_and_whatever_their_kernels() {
     let desk = Desk::new();
     desk.copy("tests/models/llama", "model")
         .write("a.toml", &EXPERIMENT.replace("$ROOT/tests/models/llama", "model"));
-    desk.edit("a.toml", "\"temperature:0.3\"]", "\"phrases:file=$ROOT/ruff.toml\"]");
+    desk.edit("a.toml", "\"temperature:0.3\"]", "\"phrases:file=$ROOT/rustfmt.toml\"]");
     desk.run(&format!("run {} --out parts --shard 1/2", desk.path("a.toml").display()));
     for (name, bytes) in
         files_under(&desk.path("parts/store")).into_iter().filter(|file| !file.0.ends_with("plan.json"))

@@ -17,9 +17,12 @@ pub struct Arguments {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<u16>,
-    /// Where models run [default: the experiment's `device`, or else cpu]
+    /// Where models run [default: the experiment's `device`, or else auto]
     #[arg(long, global = true, value_enum)]
     pub device: Option<Device>,
+    /// A Python file of strategies, scores and metrics. Repeatable. It needs the Python package
+    #[arg(long = "plugin", global = true, value_name = "FILE")]
+    pub plugins: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -53,6 +56,8 @@ pub enum Command {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Device {
+    /// The CPU, but for transformers:NAME any accelerator that torch has
+    Auto,
     Cpu,
     /// An NVIDIA GPU. It needs the `cuda` feature
     Cuda,
@@ -63,6 +68,7 @@ pub enum Device {
 impl From<Device> for unloop_models::Device {
     fn from(device: Device) -> Self {
         match device {
+            Device::Auto => Self::Auto,
             Device::Cpu => Self::Cpu,
             Device::Cuda => Self::Cuda,
             Device::Wgpu => Self::Wgpu,
@@ -171,7 +177,7 @@ pub struct Source {
 /// One text to write.
 #[derive(Args)]
 pub struct GenerationRequest {
-    /// A Hub name, a folder, a GGUF file, or a table model's JSON file
+    /// A Hub name, a folder, a GGUF file, a table model's JSON file, or transformers:NAME
     #[arg(long, short)]
     pub model: String,
     #[command(flatten)]

@@ -2,13 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clap::ValueEnum;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use unloop_core::{AnyModel, Precision, Result, Vocabulary, mistake};
+use unloop_core::{AnyModel, Error, Precision, Result, Vocabulary};
 use unloop_lab::{Experiment, Host};
 use unloop_models::Options;
 
@@ -18,23 +17,26 @@ use crate::output::{printable, tell};
 /// How often a log, which cannot redraw a bar, gets a line.
 const LOG_EVERY: Duration = Duration::from_secs(30);
 
+/// Registers the parts that a Python file defines.
+pub type LoadPlugin = fn(&Path) -> Result<()>;
+
 /// Real models, with progress on standard error.
 pub struct Terminal {
-    device: Cell<Option<Device>>,
+    device: Cell<Option<unloop_models::Device>>,
+    load_plugin: LoadPlugin,
     /// The task under way, and when the log last heard of it.
     task: RefCell<Option<(ProgressBar, Instant)>>,
 }
 
 impl Terminal {
-    pub fn new(device: Option<Device>) -> Self {
-        Self { device: Cell::new(device), task: RefCell::default() }
+    pub fn new(device: Option<Device>, load_plugin: LoadPlugin) -> Self {
+        Self { device: Cell::new(device.map(Into::into)), load_plugin, task: RefCell::default() }
     }
 
     /// Takes the experiment's device, unless the command line has named one.
     pub fn follow(&self, experiment: &Experiment) -> Result<()> {
         if let Some((name, place)) = &experiment.device {
-            let device = Device::from_str(name, false)
-                .map_err(|_| mistake!("{place}: `device` takes cpu, cuda or wgpu, not `{name}`"))?;
+            let device = name.parse().map_err(|error: Error| error.within(place))?;
             self.device.set(self.device.get().or(Some(device)));
         }
         Ok(())
@@ -43,10 +45,7 @@ impl Terminal {
 
 impl Host for Terminal {
     fn load(&self, model: &str, precision: Precision) -> Result<AnyModel> {
-        unloop_models::load(
-            model,
-            Options { precision, device: self.device.get().unwrap_or(Device::Cpu).into() },
-        )
+        unloop_models::load(model, Options { precision, device: self.device.get().unwrap_or_default() })
     }
 
     fn outline(&self, model: &str) -> Result<(Arc<Vocabulary>, usize)> {
@@ -55,6 +54,10 @@ impl Host for Terminal {
 
     fn fetch(&self, url: &str) -> Result<PathBuf> {
         unloop_models::fetch_dataset(url)
+    }
+
+    fn load_plugin(&self, file: &Path) -> Result<()> {
+        (self.load_plugin)(file)
     }
 
     fn note(&self, message: &str) {

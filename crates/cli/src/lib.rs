@@ -14,6 +14,7 @@ mod output;
 mod scan;
 mod strategies;
 
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
@@ -21,6 +22,7 @@ use clap::{CommandFactory, Parser};
 use unloop_core::{Error, failure};
 
 use crate::arguments::{Arguments, Command};
+pub use crate::host::LoadPlugin;
 
 /// Why a command ended early.
 enum Halt {
@@ -44,10 +46,15 @@ type Outcome = Result<(), Halt>;
 
 /// The whole of `unloop`, with every strategy, metric and model that the program has registered.
 pub fn main() -> ExitCode {
-    let error = match run(Arguments::parse()) {
-        Ok(()) => return ExitCode::SUCCESS,
+    main_with(std::env::args_os(), |plugin| Err(unloop_lab::needs_python(plugin))).into()
+}
+
+/// As [`main`], inside an interpreter that has the arguments and can load plugins. Returns the exit status.
+pub fn main_with(arguments: impl IntoIterator<Item = OsString>, load_plugin: LoadPlugin) -> u8 {
+    let error = match run(Arguments::parse_from(arguments), load_plugin) {
+        Ok(()) => return 0,
         // The reader has seen all that it wanted, as with `| head`.
-        Err(Halt::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Err(Halt::Output(error)) if error.kind() == ErrorKind::BrokenPipe => return 0,
         Err(Halt::Output(error)) => failure!("cannot write the output").because(error),
         Err(Halt::Error(error)) => error,
     };
@@ -56,17 +63,20 @@ pub fn main() -> ExitCode {
         console::style("error:").red().bold().for_stderr(),
         output::printable(&error.to_string())
     ));
-    ExitCode::from(if error.is_mistake() { 2 } else { 1 })
+    if error.is_mistake() { 2 } else { 1 }
 }
 
-fn run(arguments: Arguments) -> Outcome {
+fn run(arguments: Arguments, load_plugin: LoadPlugin) -> Outcome {
     // This thread joins the pool, so that parallel work starts without waking another.
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
     pool.build_global().map_err(|error| failure!("cannot start the threads").because(error))?;
     let out = &mut std::io::stdout();
-    let host = &host::Terminal::new(arguments.device);
+    let host = &host::Terminal::new(arguments.device, load_plugin);
+    for plugin in &arguments.plugins {
+        load_plugin(plugin)?;
+    }
     match arguments.command {
         Command::Run(arguments) => experiment::run(out, host, arguments),
         Command::Generate(arguments) => generate::generate(out, host, arguments),

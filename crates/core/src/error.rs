@@ -1,5 +1,6 @@
 //! What can go wrong, and how it is told.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 /// What went wrong. It prints as one line, causes included.
@@ -23,6 +24,8 @@ pub enum Error {
     },
     /// A strategy, cut, repair or search panicked, with this message.
     Panic(String),
+    /// The user asked for the work to stop.
+    Interrupted,
     /// Another error, and where it arose.
     Within(String, Box<Error>),
     /// Another error, and the library's or the system's that led to it.
@@ -49,6 +52,21 @@ impl Error {
             Self::Within(_, error) | Self::Because(error, _) => error.kind(),
             error => error,
         }
+    }
+
+    /// Fails the text that is being written, from inside a part's hook, which cannot return an error.
+    pub fn fail_text(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+
+    /// Runs `work`, and returns as an error any panic in it, or any call of [`Self::fail_text`].
+    pub fn contain<T>(work: impl FnOnce() -> T) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+            let message =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            let own = panic.downcast_ref::<Self>().cloned();
+            own.unwrap_or_else(|| Self::Panic(message.unwrap_or("no message").to_owned()))
+        })
     }
 
     /// Whether the user can put it right by changing what they gave us.
@@ -78,6 +96,7 @@ impl std::fmt::Display for Error {
                 }
             }
             Self::Panic(message) => write!(out, "a strategy panicked: {message}"),
+            Self::Interrupted => write!(out, "interrupted"),
             Self::Within(place, error) => write!(out, "{place}: {error}"),
             Self::Because(error, source) => write!(out, "{error}: {source}"),
         }

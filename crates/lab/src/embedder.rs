@@ -125,6 +125,7 @@ pub fn fill<M: Model>(
             keep(text, place.insert(Arc::new(Embedding::of(&response.hidden_states))))?;
         }
         host.progress("embedder", (total - missing.len()) as u64, total as u64);
+        host.carry_on()?;
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! What the lab asks of the program that runs it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sysinfo::System;
-use unloop_core::{AnyModel, Precision, Result, Vocabulary};
+use unloop_core::{AnyModel, Error, Precision, Result, Vocabulary, mistake};
 
 /// What the lab needs from the program around it: models, downloads, and someone to tell.
 pub trait Host {
@@ -22,6 +22,24 @@ pub trait Host {
 
     /// How far a task has come. It ends when `done` reaches `total`.
     fn progress(&self, _task: &str, _done: u64, _total: u64) {}
+
+    /// Asked between the steps of long work. An error stops it, and what is finished is kept.
+    fn carry_on(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Registers the strategies, scores and metrics of a Python file.
+    fn load_plugin(&self, file: &Path) -> Result<()> {
+        Err(needs_python(file))
+    }
+}
+
+/// Why a program without Python cannot load a plugin.
+pub fn needs_python(plugin: &Path) -> Error {
+    mistake!(
+        "{} is Python, so it needs the `unloop` command of the Python package, unloop-lm",
+        plugin.display()
+    )
 }
 
 pub(crate) fn hardware() -> String {

@@ -21,7 +21,7 @@ mod store;
 mod tune;
 
 pub use experiment::{Experiment, Overrides};
-pub use host::Host;
+pub use host::{Host, needs_python};
 pub use report::{ReportOptions, Section, Summary, Table, report};
 pub use run::{Forecast, Ran, RunOptions, forecast, run};
 pub use scan::{Finding, ScanOptions, scan};

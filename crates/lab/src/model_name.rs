@@ -14,12 +14,21 @@ pub struct ModelName {
 impl ModelName {
     /// Each is looked for from `folder`, and failing that stands as it is.
     pub fn all(written: &[&str], folder: &Path) -> Vec<Self> {
-        let paths: Vec<PathBuf> = written.iter().map(PathBuf::from).collect();
+        let paths: Vec<PathBuf> = written.iter().map(|written| split(written).1.into()).collect();
         let model = |(written, short): (&&str, String)| {
-            let beside = folder.join(written);
+            let (scheme, path) = split(written);
+            let beside = folder.join(path);
             Self {
-                name: if Path::new(written).is_absolute() { short } else { written.to_string() },
-                location: if beside.exists() { beside.display().to_string() } else { written.to_string() },
+                name: if Path::new(path).is_absolute() {
+                    format!("{scheme}{short}")
+                } else {
+                    written.to_string()
+                },
+                location: if beside.exists() {
+                    format!("{scheme}{}", beside.display())
+                } else {
+                    written.to_string()
+                },
             }
         };
         written.iter().zip(short_names(&paths)).map(model).collect()
@@ -31,7 +40,14 @@ impl ModelName {
 
     /// A location that holds from any working folder.
     pub fn absolute_location(&self) -> String {
-        let path = std::path::absolute(&self.location).ok().filter(|path| path.exists());
-        path.map_or(self.location.clone(), |path| path.display().to_string())
+        let (scheme, path) = split(&self.location);
+        let path = std::path::absolute(path).ok().filter(|path| path.exists());
+        path.map_or(self.location.clone(), |path| format!("{scheme}{}", path.display()))
     }
+}
+
+/// What comes before the part of a name that may be a path, and that part.
+fn split(name: &str) -> (&str, &str) {
+    const SCHEME: &str = "transformers:";
+    name.strip_prefix(SCHEME).map_or(("", name), |path| (SCHEME, path))
 }

@@ -63,7 +63,7 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
         judge(&mut host.load(model, options.precision)?, &passages, &Default::default(), |index, scores| {
             judged[index] = scores;
             host.progress("judge", index as u64 + 1, passages.len() as u64);
-            Ok(())
+            host.carry_on()
         })?;
     }
 

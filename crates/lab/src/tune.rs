@@ -122,6 +122,7 @@ impl Search<'_> {
 
 /// Tries half the budget evenly over each arm's ranges, and the rest around the best of those.
 pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> Result<Vec<Tuned>> {
+    experiment.load_plugins(host)?;
     require!(
         experiment.judge.is_some(),
         "tuning measures damage with a judge; set `judge` in the experiment"

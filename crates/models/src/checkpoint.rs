@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use unloop_core::{Result, failure, mistake, read_text, require};
+use unloop_core::{Error, Result, failure, mistake, read_text, require};
 
 use crate::hub::{Repository, RepositoryKind};
 
 /// For a model's files other than its weights.
 pub const FILE_LIMIT: u64 = 1 << 30;
+
+/// The remedy for a model that only transformers can load.
+pub const USE_TRANSFORMERS: &str = "use the Python package, with `transformers:` before the model's name";
+const ADAPTER: &str = "adapter_config.json";
 
 /// A model's files as transformers saves them, in a folder or on the Hub.
 pub enum Checkpoint {
@@ -35,6 +39,9 @@ impl Checkpoint {
 
         let mut hub = Repository::new(RepositoryKind::Model, id, revision)?;
         let config = hub.fetch("config.json")?;
+        if config.is_none() && hub.fetch_if_reachable(ADAPTER)?.is_some() {
+            return Err(has_adapter());
+        }
         let config = config.ok_or_else(|| {
             mistake!("there is no such folder, and no model by this name on the Hub; check the spelling")
         })?;
@@ -71,9 +78,18 @@ impl Checkpoint {
         }
     }
 
+    /// Refuses a model whose adapter would go unused.
+    pub fn check_has_no_adapter(&self) -> Result<()> {
+        if self.rare(ADAPTER)?.is_some() { Err(has_adapter()) } else { Ok(()) }
+    }
+
     pub fn file(&self, file: &str) -> Result<PathBuf> {
         self.optional(file)?.ok_or_else(|| mistake!("it has no {file}"))
     }
+}
+
+fn has_adapter() -> Error {
+    mistake!("it has an adapter, {ADAPTER}; {USE_TRANSFORMERS}, or merge it in with PEFT's merge_and_unload")
 }
 
 /// One that cannot be opened is the disk's failure, and no mistake of the user's.

@@ -14,6 +14,7 @@ mod memory;
 mod options;
 mod origin;
 mod pages;
+pub mod sequences;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
@@ -32,6 +33,7 @@ use crate::architectures::Config;
 use crate::checkpoint::{Checkpoint, FILE_LIMIT};
 pub use crate::hub::fetch_dataset;
 pub use crate::loader::Loader;
+pub use crate::memory::spare as spare_memory;
 pub use crate::options::{Device, Options};
 #[doc(hidden)]
 pub use {crate::loader::Registration, inventory};
@@ -55,6 +57,9 @@ fn find(name: &str, options: Options) -> Result<ModelSource> {
     let path = Path::new(name);
     match Loader::of_scheme(scheme)? {
         Some(loader) => (loader.load)(rest, options).map(ModelSource::Ready),
+        None if scheme == "transformers" => Err(mistake!(
+            "it runs on torch, so it needs the Python package: pip install 'unloop-lm[transformers]'"
+        )),
         None if !path.is_file() => {
             Checkpoint::open(name).map(|checkpoint| ModelSource::Checkpoint(Arc::new(checkpoint)))
         }
@@ -75,7 +80,7 @@ pub fn load(name: &str, options: Options) -> Result<AnyModel> {
         ModelSource::Ready(model) => Ok(model),
         ModelSource::Checkpoint(checkpoint) => load_checkpoint(&checkpoint, options),
         #[cfg(feature = "gguf")]
-        ModelSource::Gguf => gguf::load(Path::new(name), options).map(AnyModel::new),
+        ModelSource::Gguf => gguf::load(Path::new(name), options),
     });
     loaded.map_err(|error| error.within(format!("model {name}")))
 }
@@ -85,7 +90,7 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     let missing = |error| unloop_core::failure!("{error}");
     match options.device {
-        Device::Cpu => transformer::load(checkpoint, cpu(half)?),
+        Device::Auto | Device::Cpu => transformer::load(checkpoint, cpu(half)?),
         #[cfg(feature = "cuda")]
         Device::Cuda => transformer::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
         #[cfg(not(feature = "cuda"))]
@@ -99,6 +104,11 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
 
 /// A model's vocabulary and the length of its context, without its weights.
 pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
+    if let Some((scheme, rest)) = name.split_once(':')
+        && let Some(outline) = Loader::of_scheme(scheme)?.and_then(|loader| loader.outline)
+    {
+        return outline(rest).map_err(|error| error.within(format!("model {name}")));
+    }
     let outline = find(name, Options::default()).and_then(|source| match source {
         ModelSource::Ready(model) => Ok((model.vocabulary().clone(), model.capacity().context)),
         ModelSource::Checkpoint(checkpoint) => {
@@ -109,6 +119,15 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
         ModelSource::Gguf => gguf::outline(Path::new(name)),
     });
     outline.map_err(|error| error.within(format!("model {name}")))
+}
+
+/// The vocabulary of a folder that has `config.json` and a tokenizer's files, for a model with `size` logits.
+/// The folder is not read again.
+pub fn read_vocabulary(folder: &Path, size: usize) -> Result<Vocabulary> {
+    let vocabulary = tokenizer::vocabulary(&Arc::new(Checkpoint::Folder(folder.to_owned())), size)?;
+    // A fault in the template is kept until a chat needs it.
+    let _ = vocabulary.tokenizer().chat_format();
+    Ok(vocabulary)
 }
 
 /// Reads a toy model from a JSON table of next-token probabilities.

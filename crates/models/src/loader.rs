@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use unloop_core::{AnyModel, Named, Registry, Result};
+use unloop_core::{AnyModel, Named, Registry, Result, Vocabulary};
 
 use crate::options::Options;
 
@@ -15,11 +15,13 @@ pub struct Registration(pub fn() -> Loader);
 inventory::collect!(Registration);
 
 type Load = dyn Fn(&str, Options) -> Result<AnyModel> + Send + Sync;
+type Outline = fn(&str) -> Result<(Arc<Vocabulary>, usize)>;
 
 /// A kind of model. [`register_model!`](crate::register_model) makes one, and [`Loader::add`] adds one at run time.
 pub struct Loader {
     scheme: String,
     pub(crate) load: Box<Load>,
+    pub(crate) outline: Option<Outline>,
 }
 
 impl Named for Loader {
@@ -34,7 +36,12 @@ impl Loader {
         scheme: &str,
         load: impl Fn(&str, Options) -> Result<AnyModel> + Send + Sync + 'static,
     ) -> Self {
-        Self { scheme: scheme.to_owned(), load: Box::new(load) }
+        Self { scheme: scheme.to_owned(), load: Box::new(load), outline: None }
+    }
+
+    /// Gives it a way to a model's vocabulary and context that is quicker than loading the model.
+    pub fn with_outline(self, outline: Outline) -> Self {
+        Self { outline: Some(outline), ..self }
     }
 
     /// Makes it available from now on. It replaces an earlier one that was added this way.

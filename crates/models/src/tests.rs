@@ -11,7 +11,8 @@ use unloop_kernels::Plain;
 
 use super::*;
 
-const NAMES: [&str; 7] = ["gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "gemma3"];
+const NAMES: [&str; 9] =
+    ["gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "gemma3", "gemma3-vision", "yarn"];
 
 #[derive(Deserialize)]
 struct Expected {
@@ -123,9 +124,13 @@ fn configs_from_transformers_4_mean_the_same() {
 #[test]
 fn a_config_that_we_would_compute_wrongly_is_refused() {
     let cases = [
-        ("llama", json!({"model_type": "mamba"}), "the architecture `mamba` is not supported; use"),
+        (
+            "llama",
+            json!({"model_type": "mamba"}),
+            "the architecture `mamba` is not supported; use the Python package",
+        ),
         ("llama", json!({"hidden_act": "relu"}), "`hidden_act` is \"relu\""),
-        ("llama", json!({"rope_scaling": {"type": "yarn", "factor": 4}}), "`rope_type` is \"yarn\""),
+        ("llama", json!({"rope_scaling": {"type": "longrope", "factor": 4}}), "`rope_type` is \"longrope\""),
         ("qwen3", json!({"rope_parameters": {"rope_type": "dynamic"}}), "`rope_type` is \"dynamic\""),
         ("qwen2", json!({"partial_rotary_factor": 0.5}), "`partial_rotary_factor`"),
         ("qwen2", json!({"layer_types": ["full_attention"]}), "1 entries for 2 layers"),

@@ -8,16 +8,19 @@ use tokenizers::{EncodeOptions, Override, pipeline};
 use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, require};
 
 use crate::chat::ChatTemplate;
-use crate::checkpoint::{Checkpoint, read_json};
+use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 
 /// The checkpoint's tokens, padded to the `size` of its output layer.
 pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabulary> {
-    let path = checkpoint.file("tokenizer.json")?;
+    let path = checkpoint.optional("tokenizer.json")?;
+    let path =
+        path.ok_or_else(|| mistake!("it has no tokenizer.json; for an older tokenizer, {USE_TRANSFORMERS}"))?;
     let tokenizer =
         tokenizers::from_file(&path).map_err(|error| mistake!("{}", path.display()).because(error))?;
 
     // As in transformers, the generation settings overrule the model's.
-    let mut configs = vec![read_json::<Value>(&checkpoint.file("config.json")?)?];
+    let config: Value = read_json(&checkpoint.file("config.json")?)?;
+    let mut configs = vec![config["text_config"].clone(), config];
     configs.extend(checkpoint.optional("generation_config.json")?.map(|path| read_json(&path)).transpose()?);
     let ids = |key: &str| -> Vec<Token> {
         let value = configs.iter().map(|config| &config[key]).rfind(|value| !value.is_null());

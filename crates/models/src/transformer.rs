@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::tensor::{Int, Tensor};
 use unloop_core::{
     AnyModel, Capacity, Extend, Extended, HiddenState, Model, Provenance, Request, Response, Result, Row,
-    Token, Vocabulary, failure, require,
+    Token, Vocabulary, failure,
 };
 use unloop_kernels::{Kernels, PAGE_TOKENS, Pass};
 
@@ -32,10 +32,6 @@ struct Transformer<K: Kernels> {
 
 pub fn load<K: LogitsTransfer>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Result<AnyModel> {
     let config = Config::read(checkpoint)?;
-    require!(
-        checkpoint.rare("adapter_config.json")?.is_none(),
-        "it has an adapter, which cannot be applied here; merge it in with PEFT's merge_and_unload, or move adapter_config.json away to run the base model"
-    );
     let shape = config.shape();
     let files = weight_files(checkpoint)?;
     let mut all_files = files.clone();

@@ -10,10 +10,13 @@ use serde::Deserialize;
 use unloop_core::{Result, failure, mistake, require};
 use unloop_kernels::{Element, Kernels, MappedFile, Norm, Rows, Stored, Vector};
 
-use crate::checkpoint::{Checkpoint, read_json};
+use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 
 const SINGLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
+/// What checkpoints put before a tensor's name: that of the base model, or of the text model among others.
+const NESTINGS: [&str; 5] =
+    ["language_model.model.", "language_model.", "model.language_model.", "model.", "transformer."];
 
 /// The checkpoint's weight files: one, or the shards that its index names.
 pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
@@ -29,8 +32,10 @@ pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
     {
         return Ok(vec![single]);
     }
-    let index =
-        checkpoint.optional(INDEX)?.ok_or_else(|| mistake!("it has no weights: {SINGLE} is missing"))?;
+    let missing = || {
+        mistake!("it has no safetensors weights: {SINGLE} is missing; for .bin weights, {USE_TRANSFORMERS}")
+    };
+    let index = checkpoint.optional(INDEX)?.ok_or_else(missing)?;
     let shards: BTreeSet<String> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();
     shards.iter().map(|shard| checkpoint.file(shard)).collect()
 }
@@ -82,8 +87,7 @@ impl<'a, K: Kernels> Weights<'a, K> {
                 mistake!("{} is truncated or damaged ({error}); delete it and get it again", path.display())
             })?;
             for (name, info) in metadata.tensors() {
-                // Some checkpoints nest everything but the head under the base model's name.
-                let name = name.strip_prefix("transformer.").or(name.strip_prefix("model.")).unwrap_or(&name);
+                let name = NESTINGS.iter().find_map(|nesting| name.strip_prefix(nesting)).unwrap_or(&name);
                 let [start, end] = [info.data_offsets.0, info.data_offsets.1]
                     .map(|offset| size_of::<u64>() + header + offset);
                 tensors.insert(
@@ -109,7 +113,10 @@ impl<'a, K: Kernels> Weights<'a, K> {
             found.shape
         );
         let element = element(found.dtype).ok_or_else(|| {
-            mistake!("`{name}` is stored as {:?}; use a checkpoint in f32, f16 or bf16", found.dtype)
+            mistake!(
+                "`{name}` is stored as {:?}; take a checkpoint in f32, f16 or bf16, or {USE_TRANSFORMERS}",
+                found.dtype
+            )
         })?;
         Ok((&self.files[found.file].bytes()[found.bytes.clone()], element))
     }

@@ -8,7 +8,7 @@ use unloop_core::{
 };
 
 use crate::files::Files;
-use crate::keys::{Description, Key, Kind, describe};
+use crate::keys::{Key, Kind, describe, schema_of};
 use crate::settings::{Items, Settings};
 
 static CATALOG: LazyLock<Registry<Entry>> =
@@ -66,8 +66,8 @@ pub struct Entry {
     /// A link of a chain that uses it.
     pub example: String,
     /// Its source code, so that a run redoes its arms when the code changes.
-    pub(crate) sources: Vec<&'static str>,
-    describe: fn() -> Description,
+    pub(crate) sources: Box<dyn Fn() -> Result<Vec<String>> + Send + Sync>,
+    schema: Box<dyn Fn() -> Value + Send + Sync>,
     pub(crate) expand: fn(Items) -> Items,
     pub(crate) build: Box<Build>,
 }
@@ -95,11 +95,51 @@ impl Entry {
             example: name.clone(),
             name,
             kind,
-            sources: Vec::new(),
-            describe: describe::<S>,
+            sources: Box::new(|| Ok(Vec::new())),
+            schema: Box::new(schema_of::<S>),
             expand: S::expand,
             build: Box::new(build),
         }
+    }
+
+    fn of_schema(kind: PartKind, name: &str, schema: Value, build: Box<Build>) -> Self {
+        let name = format!("{}{name}", kind.prefix());
+        Self {
+            example: if kind == PartKind::Score { format!("smc:{name}") } else { name.clone() },
+            name,
+            kind,
+            sources: Box::new(|| Ok(Vec::new())),
+            schema: Box::new(move || schema.clone()),
+            expand: |items| items,
+            build,
+        }
+    }
+
+    /// A strategy whose keys are only known at run time, from a schema such as [`schema_of`] gives. `make` gets
+    /// their checked values: first without a vocabulary, before any model loads, and then with each model's.
+    pub fn strategy_of_schema<S: Strategy>(
+        name: &str,
+        schema: Value,
+        make: impl Fn(&Map<String, Value>, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
+    ) -> Self {
+        let link_name = name.to_owned();
+        let build: Box<Build> = Box::new(move |values, _, vocabulary| {
+            Ok(Built::Link(Link::new(&link_name, make(values, vocabulary)?)))
+        });
+        Self::of_schema(PartKind::Strategy, name, schema, build)
+    }
+
+    /// As [`Self::strategy_of_schema`], for a score.
+    pub fn score_of_schema<S: Score>(
+        name: &str,
+        schema: Value,
+        make: impl Fn(&Map<String, Value>, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
+    ) -> Self {
+        let build: Box<Build> = Box::new(move |values, _, vocabulary| {
+            let score = make(values, vocabulary)?;
+            Ok(Built::Score(Box::new(|search| search.scored_by(score))))
+        });
+        Self::of_schema(PartKind::Score, name, schema, build)
     }
 
     /// A strategy called `name`.
@@ -129,7 +169,14 @@ impl Entry {
 
     /// Gives it an example for its help, and the texts whose change makes a run redo its arms.
     pub fn with(self, example: &str, sources: &[&'static str]) -> Self {
-        Self { example: example.to_owned(), sources: sources.to_vec(), ..self }
+        let sources = sources.to_vec();
+        let copies = move || Ok(sources.iter().map(|&source| source.to_owned()).collect());
+        Self { example: example.to_owned(), ..self }.with_sources(copies)
+    }
+
+    /// For code that can change while the program runs: each run asks for those texts anew.
+    pub fn with_sources(self, sources: impl Fn() -> Result<Vec<String>> + Send + Sync + 'static) -> Self {
+        Self { sources: Box::new(sources), ..self }
     }
 
     /// Makes it available by name from now on. It replaces an earlier one that was added this way.
@@ -156,12 +203,12 @@ impl Entry {
 
     /// What it does. The first paragraph is a summary.
     pub fn help(&self) -> String {
-        (self.describe)().help
+        describe(&(self.schema)()).help
     }
 
     /// Its own keys. A detector also takes those of its cut and its repair, and a search those of its score.
     pub fn keys(&self) -> Vec<Key> {
-        let mut keys = (self.describe)().keys;
+        let mut keys = describe(&(self.schema)()).keys;
         for key in &mut keys {
             if let Some(kind) = key.chooses() {
                 let of_kind = Self::all().into_iter().filter(|entry| entry.kind == kind);

@@ -1,10 +1,11 @@
 //! A strategy's keys, read from its JSON schema, and the checking of values against them.
 
+use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use serde::Serialize;
 use serde_json::Value;
 use unloop_core::{Result, require};
 
-use crate::settings::Settings;
 use crate::syntax::{split, unescape, unquoted};
 
 pub(crate) struct Description {
@@ -82,23 +83,33 @@ pub(crate) enum Kind {
     List(Box<Kind>),
 }
 
-pub(crate) fn describe<S: Settings>() -> Description {
+/// The JSON schema of a type's keys, in which each has its default.
+pub fn schema_of<S: Default + Serialize + JsonSchema>() -> Value {
     let generator =
         SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    let schema = generator.into_root_schema_for::<S>().to_value();
+    let mut schema = generator.into_root_schema_for::<S>().to_value();
     // Through text, so that an f32 of 0.8 stays 0.8.
     let defaults = serde_json::to_string(&S::default())
         .and_then(|text| text.parse::<Value>())
         .expect("settings are JSON");
+    for (name, key) in schema["properties"].as_object_mut().into_iter().flatten() {
+        if let Some(key) = key.as_object_mut() {
+            key.insert("default".to_owned(), defaults[name].clone());
+        }
+    }
+    schema
+}
+
+pub(crate) fn describe(schema: &Value) -> Description {
     let key = |(name, schema): (&String, &Value)| Key {
         name: name.clone(),
         help: help(schema),
-        default: defaults[name].clone(),
+        default: schema["default"].clone(),
         kind: Kind::of(schema),
         format: schema["format"].as_str().map(str::to_owned),
     };
     Description {
-        help: help(&schema),
+        help: help(schema),
         keys: schema["properties"].as_object().into_iter().flatten().map(key).collect(),
     }
 }

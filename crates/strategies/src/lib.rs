@@ -23,7 +23,7 @@ mod vectors;
 pub use catalog::Registration;
 pub use catalog::{Entry, PartKind};
 pub use files::{Files, phrase_list};
-pub use keys::Key;
+pub use keys::{Key, schema_of};
 pub use recipe::Recipe;
 pub use settings::{Items, Settings};
 pub use spec::Spec;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use unloop_core::{Chain, Result, Scope, Vocabulary, require, suggest};
+use unloop_core::{Chain, Result, Role, Scope, Vocabulary, require, suggest};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::files::Files;
@@ -59,6 +59,12 @@ impl Recipe {
         Ok(chain)
     }
 
+    /// Whether some link says how the token is taken, as `greedy` and the searches do.
+    pub fn chooses_token(&self) -> Result<bool> {
+        let (chain, _) = self.assemble(None)?;
+        Ok(chain.links().iter().any(|link| matches!(link.role(), Role::Draws(_))))
+    }
+
     fn assemble(&self, vocabulary: Option<&Vocabulary>) -> Result<(Chain, Vec<u128>)> {
         let mut files = Files::new(&self.folder);
         let links =
@@ -67,10 +73,10 @@ impl Recipe {
     }
 
     /// Changes whenever the settings, the files read or the strategies' own code change.
-    pub fn fingerprint(&self) -> u128 {
-        let parts: Vec<_> =
-            self.specs.iter().map(|spec| (spec.resolved().to_string(), spec.sources())).collect();
-        xxh3_128(&serde_json::to_vec(&(parts, &self.files)).expect("strings and numbers are JSON"))
+    pub fn fingerprint(&self) -> Result<u128> {
+        let part = |spec: &Spec| Ok((spec.resolved().to_string(), spec.sources()?));
+        let parts: Vec<_> = self.specs.iter().map(part).collect::<Result<_>>()?;
+        Ok(xxh3_128(&serde_json::to_vec(&(parts, &self.files)).expect("strings and numbers are JSON")))
     }
 }
 
@@ -130,7 +136,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let fingerprint = |spec: Spec, phrases: &str| {
             std::fs::write(folder.path().join("list"), phrases).unwrap();
-            Recipe::new(vec![spec], folder.path(), &[]).unwrap().fingerprint()
+            Recipe::new(vec![spec], folder.path(), &[]).unwrap().fingerprint().unwrap()
         };
         let spec = |text| Spec::parse(text).unwrap();
         let base = fingerprint(spec("phrases:file=list"), "cat");
@@ -157,7 +163,7 @@ mod tests {
     fn a_part_added_at_run_time_has_its_keys_and_its_code_counts() {
         let fingerprint = |code| {
             Entry::cut::<Earlier>("earlier").with("", &[code]).add().unwrap();
-            Recipe::parse(&["placebo:cut=earlier:length=2:cut_length=3"]).unwrap().fingerprint()
+            Recipe::parse(&["placebo:cut=earlier:length=2:cut_length=3"]).unwrap().fingerprint().unwrap()
         };
         assert_ne!(fingerprint("first"), fingerprint("edited"));
         let recited = |spec| crate::testing::recited(" a| b| c| d", &[spec]).text;

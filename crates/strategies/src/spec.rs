@@ -122,9 +122,12 @@ impl Spec {
     }
 
     /// Its code, and that of its parts.
-    pub(crate) fn sources(&self) -> Vec<&'static str> {
-        let entries = self.parts.iter().map(|part| &part.entry).chain([&self.entry]);
-        entries.flat_map(|entry| entry.sources.clone()).collect()
+    pub(crate) fn sources(&self) -> Result<Vec<String>> {
+        let mut sources = Vec::new();
+        for entry in self.parts.iter().map(|part| &part.entry).chain([&self.entry]) {
+            sources.extend((entry.sources)()?);
+        }
+        Ok(sources)
     }
 
     pub(crate) fn build(&self, files: &mut Files, vocabulary: Option<&Vocabulary>) -> Result<Link> {

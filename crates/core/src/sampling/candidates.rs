@@ -138,6 +138,16 @@ impl<'a> Candidates<'a> {
         }
     }
 
+    /// The same candidates, with a copy of any logits that they had borrowed.
+    pub fn into_owned(self) -> Candidates<'static> {
+        let logits = match self.logits {
+            Values::Slice(values) => Values::Slice(values.into_owned().into()),
+            Values::Shared(logits) => Values::Shared(logits),
+        };
+        let Self { tokens, edits, applied, masks, first_read, .. } = self;
+        Candidates { logits, tokens, edits, applied, masks, first_read }
+    }
+
     /// Stands in for logits that are not here yet, to learn what a chain will want of them.
     pub(crate) fn dry_run() -> Self {
         Self { first_read: FirstRead::NotYet, ..Self::narrowed(vec![(0, 0.0)], 0) }
@@ -228,6 +238,16 @@ impl<'a> Candidates<'a> {
         let (tokens, logits): (_, Vec<f32>) = self.distribution().iter().map(rescored).unzip();
         self.tokens = Some(tokens);
         self.logits = Values::Slice(logits.into());
+    }
+
+    /// Gives each remaining token its logit in `row`, which has one for the whole vocabulary. Minus infinity removes it.
+    pub fn replace(&mut self, row: &[f32]) {
+        self.settle();
+        let replaced = |(index, &old): (usize, &f32)| {
+            let new = row[self.tokens.as_ref().map_or(index, |tokens| tokens[index] as usize)];
+            if new == f32::NEG_INFINITY { new } else { saturate(old, new) }
+        };
+        self.logits = self.logits.iter().enumerate().map(replaced).collect();
     }
 
     /// Keeps the tokens whose probability reaches `least`, and in any case those that tie for first.

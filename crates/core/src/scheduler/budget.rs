@@ -34,7 +34,7 @@ impl Footprint {
         }
         require!(
             !needs.hidden_states || model.any_hidden_size().is_some(),
-            "this chain reads hidden states, which this kind of model does not give; use a safetensors model"
+            "this chain reads hidden states, which this kind of model does not give; use a safetensors model, or transformers:NAME"
         );
 
         let context = capacities.iter().map(|capacity| capacity.context).min().unwrap_or(0);

@@ -193,7 +193,11 @@ impl<'a, T: Send> Scheduler<'a, T> {
     }
 
     fn poll(&mut self) {
-        self.running.par_iter_mut().for_each(Slot::poll);
+        if self.running.iter().any(|slot| slot.job.chain.needs().one_thread) {
+            self.running.iter_mut().for_each(Slot::poll);
+        } else {
+            self.running.par_iter_mut().for_each(Slot::poll);
+        }
     }
 
     /// Serves the first `jobs` jobs.

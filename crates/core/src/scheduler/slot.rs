@@ -1,6 +1,5 @@
 //! A running job: its search as a future, and the requests that it is waiting on.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
@@ -40,14 +39,6 @@ impl Wake for Woken {
     }
 }
 
-/// A fault in someone's new strategy must not cost the other jobs.
-fn contained<T>(work: impl FnOnce() -> T) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Error::Panic(message.unwrap_or("no message").to_owned())
-    })
-}
-
 impl<'a, T> Slot<'a, T> {
     pub fn new(tag: T, job: Job, footprint: Footprint) -> Self {
         Self {
@@ -71,7 +62,7 @@ impl<'a, T> Slot<'a, T> {
             cache = Cache::default();
         }
         self.cache = cache.clone();
-        match contained(|| Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache)) {
+        match Error::contain(|| Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache)) {
             Ok(branch) => {
                 let mailbox = branch.mailbox().clone();
                 self.running = Some((work(branch), mailbox));
@@ -87,7 +78,8 @@ impl<'a, T> Slot<'a, T> {
             && self.woken.0.swap(false, Relaxed)
         {
             let waker = Waker::from(self.woken.clone());
-            let polled = contained(|| future.as_mut().poll(&mut Context::from_waker(&waker)));
+            // A fault in someone's new strategy must not cost the other jobs.
+            let polled = Error::contain(|| future.as_mut().poll(&mut Context::from_waker(&waker)));
             let mail = std::mem::take(&mut *mailbox.open());
             self.reads.extend(mail.reads);
             self.questions.extend(mail.questions);

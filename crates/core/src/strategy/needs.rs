@@ -18,6 +18,8 @@ pub struct Needs {
     pub own_input: bool,
     /// How many rows of logits it holds for each text. Memory is set aside for them.
     pub held_rows: usize,
+    /// That texts be decoded one at a time, for a part whose hooks share a lock, as Python's do.
+    pub one_thread: bool,
 }
 
 impl Needs {
@@ -40,6 +42,7 @@ impl Needs {
             second_models: self.second_models,
             own_input: self.own_input || other.own_input,
             held_rows: self.held_rows + other.held_rows,
+            one_thread: self.one_thread || other.one_thread,
         }
     }
 }

@@ -64,7 +64,7 @@ pub fn attach_scores(
         }
         give(samples, line);
         host.progress("judge", index as u64 + 1, passages.len() as u64);
-        Ok(())
+        host.carry_on()
     })
 }
 

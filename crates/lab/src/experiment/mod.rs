@@ -45,6 +45,8 @@ struct Written {
     #[serde(default)]
     common: Vec<Spanned<Value>>,
     device: Option<Spanned<String>>,
+    #[serde(default)]
+    plugins: Vec<Spanned<String>>,
     prompts: Option<Spanned<Prompts>>,
     arm: Spanned<Vec<WrittenArm>>,
 }
@@ -114,6 +116,8 @@ pub struct Experiment {
     pub name: String,
     /// Where its models run, unless the command line says, and where the file says so.
     pub device: Option<(String, String)>,
+    /// Python files, each with the place that names it.
+    pub(crate) plugins: Vec<(PathBuf, String)>,
     pub(crate) source: String,
     /// The folder that relative paths start from.
     pub(crate) folder: PathBuf,
@@ -135,7 +139,16 @@ pub struct Experiment {
 impl Experiment {
     /// Reads the file and those that it extends. It loads no model and no dataset.
     pub fn read(path: &Path, overrides: &Overrides) -> Result<Self> {
-        let source = Source::read(path)?;
+        Self::new(&Source::read(path)?, path, overrides)
+    }
+
+    /// From the settings that a file called `NAME.toml` in the working folder might hold.
+    pub fn from_table(name: &str, table: &toml::Table, overrides: &Overrides) -> Result<Self> {
+        let path = PathBuf::from(format!("{name}.toml"));
+        Self::new(&Source::of_table(&path, table)?, &path, overrides)
+    }
+
+    fn new(source: &Source, path: &Path, overrides: &Overrides) -> Result<Self> {
         let place = |span: Range<usize>| source.place(span);
         let at = |span: Range<usize>| move |error: Error| error.within(place(span));
         let written: Written = source.deserialize()?;
@@ -167,7 +180,7 @@ impl Experiment {
                 text.contains("\\n") && source.written(stop.span()).contains(&format!("'{text}'"))
             };
             require!(
-                !limits.stop.iter().any(is_literal),
+                !source.is_typed() || !limits.stop.iter().any(is_literal),
                 "{}: in single quotes, \\n is no line end; write \"\\n\" for one, or \"\\\\n\" for a backslash and an n",
                 place(stop.span())
             );
@@ -206,6 +219,11 @@ impl Experiment {
             judge: written.judge.as_deref().map(|judge| ModelName::new(judge, &folder)),
             device: written.device.as_ref().map(|device| (device.get_ref().clone(), place(device.span()))),
             phrases: phrases.transpose()?.unwrap_or_default(),
+            plugins: written
+                .plugins
+                .iter()
+                .map(|file| (folder.join(file.get_ref()), place(file.span())))
+                .collect(),
             seeds: seeds.into_inner(),
             precision: written.precision,
             trace: written.trace,
@@ -218,6 +236,13 @@ impl Experiment {
             prompts,
             families,
         })
+    }
+
+    pub(crate) fn load_plugins(&self, host: &dyn Host) -> Result<()> {
+        for (file, place) in &self.plugins {
+            host.load_plugin(file).map_err(|error| error.within(place))?;
+        }
+        Ok(())
     }
 
     /// Reads the selected prompts from the dataset.
@@ -262,7 +287,7 @@ impl Experiment {
                 .iter()
                 .map(|(key, value)| (key.clone(), serde_json::to_value(value).unwrap_or_default()))
                 .collect(),
-            fingerprint: hex(recipe.fingerprint()),
+            fingerprint: hex(recipe.fingerprint()?),
             strategies,
         };
         Ok(Arm { facts, recipe, place: family.place.clone() })

@@ -43,6 +43,10 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
     if let Some(folder) = &own {
         views[0].write(folder)?;
     }
+    // A run folder may be anyone's, so no code is run on its word.
+    for plugin in views.iter().flat_map(|view| &view.manifest.settings.plugins) {
+        host.note(&format!("The run had the plugin {plugin}. Its metrics are reported only with --plugin."));
+    }
     let mut study = Study::new(host, &views, own.as_ref())?;
     require!(
         runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),

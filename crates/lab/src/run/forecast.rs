@@ -29,6 +29,7 @@ pub struct Forecast {
 pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Forecast> {
     const PROBE_TOKENS: usize = 8;
     const PROBE_TIME: Duration = Duration::from_secs(3);
+    experiment.load_plugins(host)?;
     let mut plan = Plan::new(host, experiment, experiment.arms()?, Selection::Reported, options)?;
     let missing = plan.missing(&Index::scan(&options.out, &plan.stored)?);
     let generations = plan.tasks().count();

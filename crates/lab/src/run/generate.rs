@@ -73,9 +73,15 @@ impl<'a> Generator<'a> {
                 let (passes, rows) = (self.scheduler.passes(), self.scheduler.rows());
                 return Ok(Work { passes, rows, generate_seconds: started.elapsed().as_secs_f64() });
             }
-            for Finished { tag, generation, cache } in self.scheduler.step() {
-                self.finish(tag, generation, cache)?;
+            let finished = self.scheduler.step();
+            let carry_on = host.carry_on();
+            for Finished { tag, generation, cache } in finished {
+                // An interruption is no fault of the texts that it caught.
+                if carry_on.is_ok() || generation.finish != Finish::Error {
+                    self.finish(tag, generation, cache)?;
+                }
             }
+            carry_on?;
         }
     }
 

@@ -62,6 +62,7 @@ pub struct Ran {
 
 /// Generates what is missing, scores it and reports.
 pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Result<Ran> {
+    experiment.load_plugins(host)?;
     let Filled { folder, view, failure } =
         fill(host, experiment, experiment.arms()?, Selection::Reported, options)?;
     if options.shard.is_some() {

@@ -251,6 +251,11 @@ fn settings(experiment: &Experiment, arms: &[Arm], conversations: &[Conversation
         trace: experiment.trace,
         phrases: experiment.phrases.clone(),
         check: experiment.check.clone(),
+        plugins: experiment
+            .plugins
+            .iter()
+            .filter_map(|(file, _)| Some(file.file_name()?.display().to_string()))
+            .collect(),
         prompts: experiment.prompts.shown(),
         prompts_digest: hex(digest(&conversations)),
         arms: arms.iter().map(|arm| arm.facts.clone()).collect(),

@@ -33,6 +33,8 @@ pub fn check_texts(host: &dyn Host, plan: &Plan, view: &View, folder: &Folder) -
     for batch in cases.chunks(AT_ONCE) {
         let run = |(_, (row, reply)): &(_, (&_, String))| command.run(&plan.experiment.folder, row, reply);
         let verdicts: Vec<_> = batch.par_iter().map(run).collect::<Result<_>>()?;
+        // Ctrl-C reaches the commands too, and would pass for wrong answers.
+        host.carry_on()?;
         for ((key, _), (correct, said)) in batch.iter().zip(verdicts) {
             if known.get(key) != Some(&correct) {
                 out.append(&StoredVerdict { key: key.clone(), correct })?;

@@ -82,6 +82,9 @@ pub struct RunSettings {
     pub phrases: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    /// The names of the Python files that it loaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<String>,
     pub prompts: Value,
     /// A digest of the prompts that those settings gave.
     pub prompts_digest: String,

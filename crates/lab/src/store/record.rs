@@ -133,7 +133,7 @@ impl Record {
     }
 
     /// Each rewind, with the offset in the final text where its discarded text belongs.
-    pub(crate) fn cuts(&self) -> Vec<(usize, &Rewind)> {
+    pub fn cuts(&self) -> Vec<(usize, &Rewind)> {
         // A later rewind that went further back took the earlier one's place with it.
         let mut earliest = self.generation.text.len();
         let place = |rewind| {

@@ -4,6 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use unloop_core::{Result, mistake, require};
 
+use crate::checkpoint::USE_TRANSFORMERS;
+
 /// Fields that would change the arithmetic, each with the values that we implement.
 pub type Assumed = &'static [(&'static str, &'static [&'static str])];
 
@@ -26,13 +28,18 @@ impl Fields {
         self.0.get(name).filter(|value| !value.is_null())
     }
 
+    /// The fields of one of several models that the file describes.
+    pub fn nested(&self, name: &str) -> Self {
+        Self(self.get(name).and_then(Value::as_object).cloned().unwrap_or_default())
+    }
+
     pub fn assume(&self, assumed: Assumed) -> Result<()> {
         for (name, supported) in assumed {
             let Some(value) = self.get(name) else { continue };
             require!(
                 supported.contains(&&*value.to_string().replace('"', "")),
-                "`{name}` is {value}, which is not supported; use a model where it is {}",
-                supported[0]
+                "`{name}` is {value}, and only {} is supported; {USE_TRANSFORMERS}",
+                supported.join(" or ")
             );
         }
         Ok(())

@@ -29,7 +29,11 @@ pub fn design(fields: Fields) -> Result<Design> {
     fields.assume(ASSUMED)?;
     let fields = fields.or_defaults(json!({
         "head_dim": 256,
+        "max_position_embeddings": 131_072,
+        "num_attention_heads": 8,
         "num_key_value_heads": 4,
+        "rms_norm_eps": 1e-6,
+        "vocab_size": 262_208,
         "query_pre_attn_scalar": 256,
         "rope_local_base_freq": 10_000,
         "rope_theta": 1_000_000,
@@ -40,13 +44,19 @@ pub fn design(fields: Fields) -> Result<Design> {
     let config: Config = fields.parse()?;
     let parameters = |layer_type: &str| fields.get("rope_parameters")?.get(layer_type);
     let full = fields.get("rope_scaling").or(parameters("full_attention"));
-    let base = llama::with_rope(&fields, |dim| Rope::new(full, fields.get("rope_theta"), dim))?;
+    let base =
+        llama::with_rope(&fields, |dim, context| Rope::new(full, fields.get("rope_theta"), dim, context))?;
     let local_theta = fields.get("rope_local_base_freq");
     Ok(Design {
         activation: Activation::Gelu,
         attention_scale: config.query_pre_attn_scalar.sqrt().recip(),
         embedding_scale: Some((base.shape.width as f32).sqrt()),
-        window_rope: Some(Rope::new(parameters("sliding_attention"), local_theta, base.shape.heads.dim)?),
+        window_rope: Some(Rope::new(
+            parameters("sliding_attention"),
+            local_theta,
+            base.shape.heads.dim,
+            base.shape.context,
+        )?),
         windows: llama::windows(&fields, |layer| (layer + 1) % config.sliding_window_pattern != 0)?,
         head_norms: true,
         output_norms: true,

@@ -33,23 +33,24 @@ pub fn design(fields: Fields) -> Result<Design> {
     fields.assume(&[("hidden_act", &["silu", "swish"]), ("rope_interleaved", &["false"])])?;
     let fields = fields.or_defaults(json!({"rope_theta": 10_000}));
     let parameters = fields.get("rope_scaling").or(fields.get("rope_parameters"));
-    with_rope(&fields, |dim| Rope::new(parameters, fields.get("rope_theta"), dim))
+    with_rope(&fields, |dim, context| Rope::new(parameters, fields.get("rope_theta"), dim, context))
 }
 
-/// The design with a RoPE that is read in another way.
-pub fn with_rope(fields: &Fields, rope: impl FnOnce(usize) -> Result<Rope>) -> Result<Design> {
+/// The design with a RoPE that is read in another way, given a head's size and the context.
+pub fn with_rope(fields: &Fields, rope: impl FnOnce(usize, usize) -> Result<Rope>) -> Result<Design> {
     fields.assume(&[("partial_rotary_factor", &["1", "1.0"])])?;
     let config: Config = fields.parse()?;
     let queries = config.num_attention_heads;
     let layers = config.num_hidden_layers.into();
     let dim = config.head_dim.map_or(config.hidden_size / queries.max(1), usize::from);
     let heads = Heads { queries, keys: config.num_key_value_heads.unwrap_or(queries), dim };
+    let rope = rope(dim, config.max_position_embeddings)?;
     Ok(Design {
         shape: Shape {
             layers,
             width: config.hidden_size,
             heads,
-            context: config.max_position_embeddings,
+            context: rope.context,
             vocabulary: config.vocab_size,
         },
         inner: config.intermediate_size,
@@ -58,7 +59,7 @@ pub fn with_rope(fields: &Fields, rope: impl FnOnce(usize) -> Result<Rope>) -> R
         activation: Activation::Silu,
         attention_scale: Attention::full(0, heads).scale,
         embedding_scale: None,
-        rope: rope(dim)?,
+        rope,
         window_rope: None,
         windows: vec![None; layers],
         qkv_bias: config.attention_bias,

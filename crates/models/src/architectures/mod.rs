@@ -8,12 +8,13 @@ mod mistral;
 mod qwen;
 mod rope;
 mod rotary;
+mod yarn;
 
 use unloop_core::{Result, Token, mistake, require};
 use unloop_kernels::{Heads, Kernels, Pass, Rows};
 
 use self::fields::Fields;
-use crate::checkpoint::{Checkpoint, read_json};
+use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 use crate::weights::Weights;
 
 pub trait Architecture<K: Kernels>: Send + Sync {
@@ -43,6 +44,7 @@ pub enum Config {
 
 impl Config {
     pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        checkpoint.check_has_no_adapter()?;
         Self::parse(Fields::new(read_json(&checkpoint.file("config.json")?)?))
             .map_err(|error| error.within("config.json"))
     }
@@ -50,9 +52,10 @@ impl Config {
     fn parse(fields: Fields) -> Result<Self> {
         require!(
             fields.get("quantization_config").is_none(),
-            "`quantization_config` is not supported; use the unquantised model, or a GGUF file"
+            "it is quantised, which is not supported; use the unquantised model or a GGUF file, or {USE_TRANSFORMERS}"
         );
         let config = match fields.get("model_type").and_then(|name| name.as_str()).unwrap_or("") {
+            "gemma3" => Self::Rotary(gemma3::design(fields.nested("text_config"))?),
             "gemma3_text" => Self::Rotary(gemma3::design(fields)?),
             "gpt2" => Self::Gpt2(gpt2::Config::read(&fields)?),
             "llama" => Self::Rotary(llama::design(fields)?),
@@ -61,7 +64,7 @@ impl Config {
             "qwen3" => Self::Rotary(qwen::design_3(fields)?),
             other => {
                 return Err(mistake!(
-                    "the architecture `{other}` is not supported; use gemma3_text, gpt2, llama, mistral, qwen2 or qwen3, or a GGUF file"
+                    "the architecture `{other}` is not supported; {USE_TRANSFORMERS}, or a GGUF file"
                 ));
             }
         };

@@ -1,45 +1,26 @@
 //! GGUF files, run by llama.cpp.
 
+mod cache;
 mod file;
-mod sequences;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use llama_cpp_2::model::LlamaModel;
-use unloop_core::{
-    Capacity, Extend, Extended, Model, Precision, Provenance, Result, Token, Vocabulary, require,
-};
+use unloop_core::{AnyModel, Capacity, Precision, Result, Vocabulary, require};
 
-use self::sequences::{MOST_SEQUENCES, Sequences, TextToRead};
+use self::cache::LlamaCache;
 use crate::origin::Origin;
+use crate::sequences::SequenceModel;
 use crate::{Device, Options, memory};
-
-/// A snapshot is only its tokens. llama.cpp's cache serves what it holds of them, and the rest is read again.
-#[derive(Clone, Default)]
-pub struct Snapshot {
-    tokens: Arc<Vec<Token>>,
-    len: usize,
-}
-
-pub struct Gguf {
-    model: Arc<LlamaModel>,
-    vocabulary: Arc<Vocabulary>,
-    capacity: Capacity,
-    precision: Precision,
-    origin: Origin,
-    /// Made for the first pass, and made again when a pass needs a larger one.
-    sequences: Option<Sequences>,
-}
 
 pub fn outline(path: &Path) -> Result<(Arc<Vocabulary>, usize)> {
     let model = file::open(path, false)?;
     Ok((Arc::new(file::vocabulary(&model)?), file::context(&model)?))
 }
 
-pub fn load(path: &Path, options: Options) -> Result<Gguf> {
+pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
     require!(
-        options.device == Device::Cpu,
+        matches!(options.device, Device::Auto | Device::Cpu),
         "GGUF files run on the CPU; leave out --device, or use safetensors"
     );
     let files = file::parts(path);
@@ -55,57 +36,6 @@ pub fn load(path: &Path, options: Options) -> Result<Gguf> {
         ..Capacity::default()
     };
     let vocabulary = Arc::new(file::vocabulary(&model)?);
-    Ok(Gguf { model, vocabulary, capacity, precision: options.precision, origin, sequences: None })
-}
-
-impl Model for Gguf {
-    type Snapshot = Snapshot;
-
-    fn vocabulary(&self) -> &Arc<Vocabulary> {
-        &self.vocabulary
-    }
-
-    fn capacity(&self) -> Capacity {
-        self.capacity
-    }
-
-    fn empty(&self) -> Snapshot {
-        Snapshot::default()
-    }
-
-    fn prefix(&self, of: &Snapshot, len: usize) -> Snapshot {
-        Snapshot { tokens: of.tokens.clone(), len }
-    }
-
-    fn extend(&mut self, batch: &[Extend<Snapshot>]) -> Result<Vec<Extended<Snapshot>>> {
-        let text = |request: &Extend<Snapshot>| {
-            let Snapshot { tokens, len } = &request.snapshot;
-            request.check(*len, self.capacity.context, &self.vocabulary)?;
-            Ok(TextToRead {
-                tokens: Arc::new([&tokens[..*len], request.tokens].concat()),
-                logits: request.logits,
-            })
-        };
-        let texts: Vec<TextToRead> = batch.iter().map(text).collect::<Result<_>>()?;
-        let mut results = Vec::new();
-        for texts in texts.chunks(MOST_SEQUENCES) {
-            // A failure may leave the cache in any state, so it is put back only after a success.
-            let mut sequences =
-                Sequences::with_room(self.sequences.take(), &self.model, self.precision, texts)?;
-            results.extend(texts.iter().zip(sequences.read(texts)?).map(|(text, logits)| Extended {
-                snapshot: Snapshot { tokens: text.tokens.clone(), len: text.tokens.len() },
-                logits,
-            }));
-            self.sequences = Some(sequences);
-        }
-        Ok(results)
-    }
-
-    fn provenance(&self) -> Result<Provenance> {
-        self.origin.provenance("llama.cpp".to_owned())
-    }
-
-    fn bytes_in_use(&self) -> usize {
-        self.sequences.as_ref().map_or(0, Sequences::living_tokens) * self.capacity.page_bytes
-    }
+    let cache = LlamaCache::new(model, options.precision, origin);
+    Ok(AnyModel::new(SequenceModel::new(cache, vocabulary, capacity)))
 }

@@ -188,6 +188,7 @@ register_search!(smc: Smc, example "smc:8:alpha=1.1", also "proposal.rs");
 fn a_text_that_must_end_does_even_if_a_filter_removes_end_of_sequence() {
     let table = r#"{"pieces": [" a", "<eos>"], "eos": [1], "logits": {"": [0, -1]}}"#;
     let mut model = unloop_core::TableModel::from_json(table).unwrap();
-    let text = crate::testing::written(&mut model, " a", &["top_k:1", "smc:must_end"], unloop_core::Limits::new(3));
+    let text =
+        crate::testing::written(&mut model, " a", &["top_k:1", "smc:must_end"], unloop_core::Limits::new(3));
     assert_eq!((&*text.text, text.finish), (" a a", Finish::Eos));
 }

@@ -1,0 +1,195 @@
+//! Reads any text on whichever sequence has most of it, after a fork or a rewind. A state that cannot be
+//! cut back is restored from a checkpoint, and the tokens since then are read again.
+
+use std::sync::{Arc, Weak};
+
+use unloop_core::{Result, Token};
+
+use super::{Read, Reading, Room, SequenceCache};
+
+const LEAST_TOKENS: usize = 2048;
+const CHECKPOINT_EVERY: usize = 32;
+/// Besides the first, which is near the prompt's end.
+const NEWEST_CHECKPOINTS: usize = 3;
+
+/// A whole text, and for how many of its last tokens the logits and the hidden states are wanted.
+pub struct TextToRead {
+    pub tokens: Arc<Vec<Token>>,
+    pub logits: usize,
+    pub hidden_states: usize,
+}
+
+struct CachedSequence<Checkpoint> {
+    tokens: Vec<Token>,
+    /// The text that it last read, for as long as a snapshot has that.
+    owner: Weak<Vec<Token>>,
+    /// Each with the length that it was taken at.
+    checkpoints: Vec<(usize, Arc<Checkpoint>)>,
+}
+
+impl<Checkpoint> CachedSequence<Checkpoint> {
+    fn empty() -> Self {
+        Self { tokens: Vec::new(), owner: Weak::new(), checkpoints: Vec::new() }
+    }
+
+    fn copy(&self) -> Self {
+        Self { tokens: self.tokens.clone(), owner: self.owner.clone(), checkpoints: self.checkpoints.clone() }
+    }
+
+    fn is_living(&self) -> bool {
+        self.owner.strong_count() > 0
+    }
+
+    /// How many of the text's tokens it holds, short of those that must be read for their results.
+    fn shared_len(&self, text: &TextToRead) -> usize {
+        let readable = &text.tokens[..text.tokens.len() - text.logits.max(text.hidden_states).max(1)];
+        self.tokens.iter().zip(readable).take_while(|(ours, theirs)| ours == theirs).count()
+    }
+}
+
+pub struct Pool<C: SequenceCache> {
+    pub cache: C,
+    all: Vec<CachedSequence<C::Checkpoint>>,
+    most_tokens: usize,
+}
+
+fn total_len(texts: &[TextToRead]) -> usize {
+    texts.iter().map(|text| text.tokens.len()).sum()
+}
+
+impl<C: SequenceCache> Pool<C> {
+    pub fn new(cache: C) -> Self {
+        Self { cache, all: Vec::new(), most_tokens: LEAST_TOKENS }
+    }
+
+    pub fn living_tokens(&self) -> usize {
+        self.all.iter().filter(|sequence| sequence.is_living()).map(|sequence| sequence.tokens.len()).sum()
+    }
+
+    /// One pass.
+    pub fn read(&mut self, texts: &[TextToRead]) -> Result<Vec<Read>> {
+        self.try_read(texts).inspect_err(|_| {
+            self.cache.clear();
+            self.all.clear();
+            self.most_tokens = LEAST_TOKENS;
+        })
+    }
+
+    fn try_read(&mut self, texts: &[TextToRead]) -> Result<Vec<Read>> {
+        self.make_room(texts)?;
+        let ids = self.assign(texts)?;
+        let mut readings = Vec::new();
+        for (&id, text) in ids.iter().zip(texts) {
+            self.rewind(id, self.all[id].shared_len(text))?;
+            let TextToRead { ref tokens, logits, hidden_states } = *text;
+            readings.push(Reading { id, tokens, held: self.all[id].tokens.len(), logits, hidden_states });
+        }
+        self.evict(&ids, total_len(texts))?;
+        let results = self.cache.read(&readings)?;
+        for (Reading { id, held, .. }, text) in readings.into_iter().zip(texts) {
+            self.all[id].tokens.extend(&text.tokens[held..]);
+            self.all[id].owner = Arc::downgrade(&text.tokens);
+            self.checkpoint(id)?;
+        }
+        Ok(results)
+    }
+
+    fn make_room(&mut self, texts: &[TextToRead]) -> Result<()> {
+        // Growing may cost a replay of every text, so it leaves room to spare.
+        let grown = |size: usize, needed: usize| if needed > size { 2 * needed } else { size };
+        let room = Room {
+            sequences: grown(self.all.len().max(1), texts.len()).min(C::MOST_SEQUENCES),
+            tokens: grown(self.most_tokens, total_len(texts)),
+        };
+        if room != (Room { sequences: self.all.len(), tokens: self.most_tokens }) {
+            if !self.cache.grow(room)? {
+                self.all.clear();
+            }
+            self.all.resize_with(room.sequences, CachedSequence::empty);
+            self.most_tokens = room.tokens;
+        }
+        Ok(())
+    }
+
+    /// Gives each text a sequence of its own: the closest one, or else a copy of that.
+    fn assign(&mut self, texts: &[TextToRead]) -> Result<Vec<usize>> {
+        let closest = |text: &TextToRead| {
+            let closeness = |sequence: &CachedSequence<_>| {
+                (sequence.shared_len(text), std::cmp::Reverse(sequence.tokens.len()))
+            };
+            (0..self.all.len()).max_by_key(|&id| closeness(&self.all[id])).unwrap_or(0)
+        };
+        let sources: Vec<usize> = texts.iter().map(closest).collect();
+        let mut is_taken = vec![false; self.all.len()];
+        // A text that only begins like a living one must not cut that one short.
+        let mut claim = |(&id, text): (&usize, &TextToRead)| {
+            let sequence = &self.all[id];
+            let spoils = sequence.is_living() && 2 * sequence.shared_len(text) < sequence.tokens.len();
+            if spoils || is_taken[id] {
+                return None;
+            }
+            is_taken[id] = true;
+            Some(id)
+        };
+        let claims: Vec<Option<usize>> = sources.iter().zip(texts).map(&mut claim).collect();
+        let mut spare: Vec<usize> = (0..self.all.len()).filter(|&id| !is_taken[id]).collect();
+        spare.sort_by_key(|&id| (!self.all[id].is_living(), !sources.contains(&id)));
+
+        let mut ids = Vec::new();
+        for (claim, source) in claims.into_iter().zip(sources) {
+            let id = claim.or_else(|| spare.pop()).expect("there are at least as many sequences as texts");
+            if id != source {
+                self.rewind(id, 0)?;
+                self.cache.copy(source, id)?;
+                self.all[id] = self.all[source].copy();
+            }
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// Cuts a sequence back to `len` tokens, or to its last checkpoint before there.
+    fn rewind(&mut self, id: usize, len: usize) -> Result<()> {
+        let CachedSequence { tokens, checkpoints, .. } = &mut self.all[id];
+        if len == tokens.len() {
+            return Ok(());
+        }
+        checkpoints.retain(|checkpoint| checkpoint.0 <= len);
+        if self.cache.cut(id, len)? {
+            tokens.truncate(len);
+        } else if let Some((kept, checkpoint)) = checkpoints.last()
+            && self.cache.restore(id, checkpoint, *kept)?
+        {
+            tokens.truncate(*kept);
+        } else {
+            self.cache.cut(id, 0)?;
+            tokens.clear();
+            checkpoints.clear();
+        }
+        Ok(())
+    }
+
+    /// Empties sequences outside this pass, dead ones first, until it has room for `needed` tokens.
+    fn evict(&mut self, ids: &[usize], needed: usize) -> Result<()> {
+        let mut others: Vec<usize> = (0..self.all.len()).filter(|id| !ids.contains(id)).collect();
+        others.sort_by_key(|&id| !self.all[id].is_living());
+        let mut room = self.most_tokens - needed;
+        for id in others {
+            match room.checked_sub(self.all[id].tokens.len()) {
+                Some(left) => room = left,
+                None => self.rewind(id, 0)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, id: usize) -> Result<()> {
+        let CachedSequence { tokens, checkpoints, .. } = &mut self.all[id];
+        let is_due = checkpoints.last().is_none_or(|last| tokens.len() >= last.0 + CHECKPOINT_EVERY);
+        if is_due && let Some(checkpoint) = self.cache.checkpoint(id)? {
+            checkpoints.push((tokens.len(), Arc::new(checkpoint)));
+            checkpoints.drain(1..checkpoints.len().saturating_sub(NEWEST_CHECKPOINTS).max(1));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+"""An author's hooks as the engine calls them: with the state pickled, and with a watch on the instance."""
+
+import collections
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ._state import freeze, has_changed, thaw
+
+_CONTAINERS = (list, dict, set, bytearray, collections.deque)
+_KEEP_IN_STATE = "return it from `start` as part of the state, and change it in `accept`"
+
+
+class Watch:
+    """Notices hooks that change their instance, which all texts share and no rewind restores."""
+
+    def __init__(self, instance: object) -> None:
+        self._instance = instance
+        self._copies = self._look()
+        self._calls = 0
+        self._next_look = 1
+
+    def _look(self) -> dict[str, object]:
+        def seen(value: Any) -> object:
+            if isinstance(value, _CONTAINERS):
+                return copy.copy(value)
+            return value.tobytes() if hasattr(value, "tobytes") else value
+
+        def is_cached(name: str) -> bool:
+            return isinstance(getattr(type(self._instance), name, None), functools.cached_property)
+
+        return {name: seen(value) for name, value in vars(self._instance).items() if not is_cached(name)}
+
+    def check(self) -> None:
+        # Looking takes time, so it is done ever more seldom. Once a change is found, every call finds it.
+        self._calls += 1
+        if self._calls < self._next_look:
+            return
+        for name, value in self._look().items():
+            if not _is_same(value, self._copies.get(name, self)):
+                raise RuntimeError(f"a hook changed `self.{name}`, which no rewind restores; {_KEEP_IN_STATE}")
+        self._next_look = 2 * self._calls
+
+
+def _is_same(one: object, other: object) -> bool:
+    try:
+        return one is other or bool(one == other)
+    except (ValueError, RuntimeError):
+        # They hold arrays that are not the same objects.
+        return False
+
+
+class Hooks:
+    """Each hook is `None` where the class does not have it."""
+
+    def __init__(self, instance: Any, usual_needs: object) -> None:
+        self._instance = instance
+        self.needs = instance.needs() if hasattr(instance, "needs") else usual_needs
+        self.lookahead = instance.lookahead() if hasattr(instance, "lookahead") else 0
+        self._watch = Watch(instance)
+        self.start = self._start if hasattr(instance, "start") else None
+        self.accept = self._accept if hasattr(instance, "accept") else None
+        self.adjust = self._reader("adjust", _nothing)
+        self.mask = self._reader("mask", lambda tokens: None if tokens is None else list(tokens))
+        self.may_end = self._reader("may_end", bool)
+        self.is_undecided = self._reader("is_undecided", bool)
+
+    def _start(self, path: object) -> bytes | None:
+        return freeze(self._instance.start(path))
+
+    def _accept(self, frozen: bytes | None, path: object, step: object) -> tuple[bytes | None, object]:
+        state = thaw(frozen)
+        found = self._instance.accept(state, path, step)
+        self._watch.check()
+        return freeze(state), found
+
+    def _reader(self, name: str, convert: Callable[[Any], object]) -> Callable[..., object] | None:
+        hook = getattr(self._instance, name, None)
+        if hook is None:
+            return None
+
+        def call(frozen: bytes | None, *others: object) -> object:
+            state = thaw(frozen)
+            result = hook(state, *others)
+            self._watch.check()
+            if frozen is not None and has_changed(state, frozen):
+                raise RuntimeError(f"`{name}` changed the state, which only `accept` may do")
+            return convert(result)
+
+        return call
+
+
+def _nothing(result: object) -> None:
+    if result is not None:
+        raise TypeError("what `adjust` returns would be lost; change `next` in place, as in `next.logits = ...`")
