@@ -60,14 +60,14 @@ def time_hooks(rounds: int) -> None:
         table = Path(folder, "table.json")
         table.write_text(json.dumps({"pieces": [" a", " b"], "logits": {"": [0, 0]}}))
         model = unloop.Model(table)
-    prompts, length = [" a" * (1 + index) for index in range(32)], 2000
+    length = 100_000
 
     def writer(*chain: object) -> Callable[[], object]:
-        return lambda: unloop.generate(model, prompts, chain, max_tokens=length, progress=False)
+        return lambda: unloop.generate(model, " a", chain, max_tokens=length, progress=False)
 
     plain, *others = medians(rounds, writer(), writer(Empty()), writer(Counting()))
     for name, seconds in zip(["An empty hook", "A hook with a state"], others, strict=True):
-        print(f"{name} adds {(seconds - plain) / len(prompts) / length * 1e6:.1f} microseconds a token")
+        print(f"{name} adds {(seconds - plain) / length * 1e6:.1f} microseconds a token")
 
 
 def time_transformers(name: str, rounds: int) -> None:
@@ -83,7 +83,9 @@ def time_transformers(name: str, rounds: int) -> None:
 
     def ours(*chain: str) -> Callable[[], None]:
         def work() -> None:
-            texts = unloop.generate(model, prompts, chain, max_tokens=length, eos="ban", progress=False)
+            texts = unloop.generate(
+                model, prompts, chain, max_tokens=length, eos="ban", tokenizer=tokenizer, progress=False
+            )
             drawn[chain] = sum(text.drawn for text in texts), sum(len(text.rewinds) for text in texts)
 
         return work

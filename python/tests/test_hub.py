@@ -26,8 +26,9 @@ def test_the_manual_s_examples_and_the_starter_run(command: Command) -> None:
     assert command("init").returncode == 0
     assert "rewind" in command("run", "experiments/starter.toml", "--limit", 2).stdout
     assert "echo by sentence" in python(ROOT / "examples/python/echo.py")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert "seq_rep_4" in python("-c", example)
+    for page in "README.md", "docs/python.md":
+        Path("page.py").write_text("".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)))
+        assert "seq_rep_4" in python("page.py")
 
 
 def test_pythia_writes_what_generate_does() -> None:

@@ -11,7 +11,11 @@ from conftest import PROMPTS, TINY, Command
 
 PLUGIN = '''
 import unloop
+import re
+from pathlib import Path
 from helper import scale
+
+VOWEL = re.compile("[aeiou]")
 
 @unloop.strategy
 class Last:
@@ -24,10 +28,10 @@ class Last:
 
 @unloop.strategy
 class First:
-    words: list[str] | None = None
+    words: Path = Path("words.txt")
 
     def adjust(self, state, path, next):
-        if path.text[0] in {"x", "y", "z"}:
+        if path.text[0] in {"x", "y", "z"} or VOWEL.match(self.words.read_text()):
             next.ban(path.tokens[0])
 
 @unloop.metric(goal="lower")
@@ -51,6 +55,7 @@ def study() -> Path:
     folder = Path("study")
     folder.mkdir()
     (folder / "mine.py").write_text(PLUGIN)
+    (folder / "words.txt").write_text("cat")
     (folder / "helper.py").write_text("def scale(x): return 2 * x")
     (folder / "prompts.txt").write_text("\n".join(PROMPTS))
     (folder / "trial.toml").write_text(EXPERIMENT)
@@ -72,8 +77,9 @@ def test_editing_a_plugin_redoes_just_its_arms(study: Path, command: Command) ->
     assert made() == 0
     edit(study / "helper.py", "2 *", "3 *")
     assert made() == 8
-    edit(study / "mine.py", '"z"', '"T"')
-    assert made() == 4
+    for file, old, new in ("mine.py", '"z"', '"T"'), ("mine.py", "aeiou", "ae"), ("words.txt", "cat", "ant"):
+        edit(study / file, old, new)
+        assert made() == 4
     assert "characters" in Path("reports/trial/summary.csv").read_text()
     assert "only with --plugin" in command("report", "reports/trial").stderr
 

@@ -122,6 +122,20 @@ def test_a_hook_that_would_go_wrong_unseen_fails(tiny: unloop.Model, hook: str, 
         unloop.generate(tiny, "a", [unloop.strategy(type("Wrong", (), members))])
 
 
+def test_what_would_be_lost_on_the_way_to_the_engine_is_refused(tiny: unloop.Model) -> None:
+    def counter() -> Any:
+        return unloop.strategy(type("Counter", (), {"start": lambda *_: 0, "accept": lambda *_: None}))
+
+    with pytest.warns(RuntimeWarning, match="a bare int"):
+        unloop.generate(tiny, "a", [counter()])
+    with pytest.raises(ValueError, match="two classes are called `counter`"):
+        unloop.generate(tiny, "a", [counter(), counter()])
+    steered = Frequency()
+    steered.vector = [1, 2]
+    with pytest.raises(ValueError, match="`vector` was changed"):
+        unloop.generate(tiny, "a", [steered])
+
+
 def test_what_a_hook_is_lent_cannot_be_used_later(tiny: unloop.Model) -> None:
     kept = []
 
@@ -186,5 +200,7 @@ def test_a_search_aims_at_a_python_score() -> None:
             return [math.log(self.odds) * text.text.count("b") for text in texts]
 
     Path("coin.json").write_text(json.dumps({"pieces": ["a", "b"], "logits": {"": [0, 0]}}))
-    texts = unloop.generate("coin.json", "a", ["smc:64:score=liking:odds=4"], max_tokens=2, seeds=range(300))
+    texts = unloop.generate(
+        "coin.json", "a", [{"use": "smc", "particles": 64, "score": Liking(4)}], max_tokens=2, seeds=range(300)
+    )
     assert "".join(text.text for text in texts).count("b") / 600 == pytest.approx(0.8, abs=0.06)

@@ -105,3 +105,18 @@ def test_an_adapter_is_applied_from_memory_and_from_its_folder(capsys: pytest.Ca
     assert "4 reused" in capsys.readouterr().err
     with model.disable_adapter():
         assert unloop.run(experiment).texts.text.tolist() != adapted
+
+
+def test_a_run_notices_a_steering_hook(tokenizer: Any, capsys: pytest.CaptureFixture[str]) -> None:
+    model, vector = random_model("gemma2"), torch.ones(32)
+    arms = [{"name": "a", "strategies": ["contrastive:2"]}]
+
+    def is_reused() -> bool:
+        unloop.run({"model": model, "max_tokens": 2, "prompts": ["a"], "arm": arms}, tokenizer=tokenizer)
+        return "1 reused" in capsys.readouterr().err
+
+    assert [is_reused(), is_reused()] == [False, True]
+    model.model.norm.register_forward_hook(lambda _, __, output: output + vector)
+    assert [is_reused(), is_reused()] == [False, True]
+    vector *= 2
+    assert not is_reused()

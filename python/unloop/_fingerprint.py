@@ -1,12 +1,14 @@
 """Names a class's code and all the author's own that it uses, so that an edit redoes just the arms it touches."""
 
+import copyreg
 import dis
 import hashlib
+import importlib.util
 import inspect
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +18,25 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
 _NOTES = {"_abc_impl", "_abc_registry"}
 
 
-def fingerprint(value: object) -> str:
-    return _Walk().digest(value)
+def fingerprint(value: object, package: str = "", known: Iterable[object] = ()) -> str:
+    """`package` counts as the author's even if it is installed. Each of `known` counts only by its place there."""
+    return _Walk(package, known).digest(value)
 
 
-def _is_own(module: str | None) -> bool:
-    """Whether it is the author's, rather than a library's."""
-    file = getattr(sys.modules.get(module or ""), "__file__", None)
-    if file is None:
-        return module not in sys.builtin_module_names
-    return not file.startswith(_LIBRARIES) and not {"site-packages", "dist-packages"} & set(Path(file).parts)
+def _is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES) or bool({"site-packages", "dist-packages"} & set(Path(file).parts))
+
+
+def _imported_files(code: types.CodeType) -> list[bytes]:
+    """The author's modules that a function imports as it runs, which may not have been loaded yet."""
+    names = [step.argval.partition(".")[0] for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    specs = [importlib.util.find_spec(name) for name in names if name and name != "__main__"]
+    own = [spec for spec in specs if spec and spec.has_location and not _is_library(spec.origin or "")]
+    files = [Path(spec.origin or "") for spec in own]
+    files += [
+        file for spec in own for folder in spec.submodule_search_locations or [] for file in Path(folder).rglob("*.py")
+    ]
+    return [file.read_bytes() for file in sorted(files)]
 
 
 def _globals_read(code: types.CodeType) -> Iterator[str]:
@@ -43,9 +54,17 @@ def _members(owner: object) -> dict[str, object]:
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, package: str, known: Iterable[object]) -> None:
+        self._package = package
         #: Each with its value, which must live for as long as its id is a key.
-        self._digests: dict[int, tuple[object, str]] = {}
+        self._digests: dict[int, tuple[object, str]] = {id(one): (one, f"#{n}") for n, one in enumerate(known)}
+
+    def _is_own(self, module: str | None) -> bool:
+        """Whether it is the author's, rather than a library's."""
+        file = getattr(sys.modules.get(module or ""), "__file__", None)
+        if file is None:
+            return module not in sys.builtin_module_names
+        return (module or "").partition(".")[0] == self._package or not _is_library(file)
 
     def digest(self, value: object) -> str:
         if type(value) in _PLAIN:
@@ -65,16 +84,18 @@ class _Walk:
             case set() | frozenset():
                 return sorted(map(self.digest, value))
             case types.CodeType():
-                return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+                return [value.co_code, value.co_consts, value.co_names, value.co_varnames, _imported_files(value)]
             case types.CellType():
                 return [value.cell_contents] if value != types.CellType() else []
             case types.ModuleType():
-                return [value.__name__, _members(value) if _is_own(value.__name__) else None]
-            case types.FunctionType() if _is_own(value.__globals__.get("__name__")):
+                return [value.__name__, _members(value) if self._is_own(value.__name__) else None]
+            case types.FunctionType() if self._is_own(value.__globals__.get("__name__")):
                 used = [value.__globals__.get(name) for name in _globals_read(value.__code__)]
                 return [value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, used]
-            case type() if _is_own(value.__module__):
+            case type() if self._is_own(value.__module__):
                 return [value.__name__, value.__bases__, _members(value)]
+            case types.MethodType():
+                return [value.__func__, value.__self__]
             case property():
                 return [value.fget]
             case _ if hasattr(value, "__wrapped__"):
@@ -85,7 +106,8 @@ class _Walk:
                 # A tensor's pickle has its address.
                 return [value.detach().float().cpu().numpy()]
         try:
-            recipe = value.__reduce_ex__(4)
+            reduce = copyreg.dispatch_table.get(type(value))
+            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception:
             return [type(value)]
         return [type(value), *([*part] if isinstance(part, Iterator) else part for part in recipe)]

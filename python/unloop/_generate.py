@@ -1,5 +1,6 @@
 """Texts for a list of prompts, with no run folder."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -73,6 +74,8 @@ def generate(
     """
     if seed is not None and seeds is not None:
         raise TypeError("give `seed` or `seeds`, not both")
+    if isinstance(prompts, os.PathLike | Mapping) or hasattr(prompts, "columns"):
+        raise TypeError("`prompts` takes a list, or one column of a data frame; `unloop.run` reads files and tables")
     for plugin in listed(plugins):
         _plugins.load(plugin)
     chain = without_none(listed(strategies))

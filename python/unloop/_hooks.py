@@ -67,7 +67,11 @@ class Hooks:
         self.is_undecided = self._reader("is_undecided", bool)
 
     def _start(self, path: object) -> bytes | None:
-        return freeze(self._instance.start(path))
+        state = self._instance.start(path)
+        if self.accept and state is not None and _is_immutable(state):
+            kind = type(state).__name__
+            raise TypeError(f"`accept` changes the state in place, which a bare {kind} cannot be; put it in a dict")
+        return freeze(state)
 
     def _accept(self, frozen: bytes | None, path: object, step: object) -> tuple[bytes | None, object]:
         state = thaw(frozen)
@@ -89,6 +93,12 @@ class Hooks:
             return convert(result)
 
         return call
+
+
+def _is_immutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(item is None or _is_immutable(item) for item in value)
+    return isinstance(value, int | float | str | bytes | frozenset)
 
 
 def _nothing(result: object) -> None:

@@ -64,7 +64,7 @@ def run(
     experiment: File | Mapping[str, Any],
     *,
     out: File | None = None,
-    model: File | Iterable[File] = (),
+    model: Any = (),
     prompts: File | None = None,
     limit: int | None = None,
     redo: str | Iterable[str] = (),
@@ -97,7 +97,7 @@ def run(
         request = {
             "experiment": source,
             "out": out,
-            "models": listed(model),
+            "models": [stack.enter_context(named(one, tokenizer)) for one in _models(model)],
             "prompts": prompts,
             "limit": limit,
             "redo": listed(redo),
@@ -110,12 +110,15 @@ def run(
     return Run.read(folder)
 
 
+def _models(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def _table(experiment: Mapping[str, Any], tokenizer: Any, stack: contextlib.ExitStack) -> dict[str, Any]:
     settings = {key: value for key, value in experiment.items() if value is not None}
     name = settings.pop("name", "experiment")
     if "model" in settings:
-        models = settings["model"] if isinstance(settings["model"], list | tuple) else [settings["model"]]
-        settings["model"] = [stack.enter_context(named(model, tokenizer)) for model in models]
+        settings["model"] = [stack.enter_context(named(model, tokenizer)) for model in _models(settings["model"])]
     prompts = settings.get("prompts", {})
     prompts = dict(prompts) if isinstance(prompts, Mapping) else {"file": prompts}
     if "file" in prompts:

@@ -28,6 +28,8 @@ def named(model: Any, tokenizer: Any) -> Iterator[str]:
     """A name that the engine can load the model by, for the time being."""
     if isinstance(model, str | os.PathLike):
         yield os.fspath(model)
+    elif isinstance(model, Model):
+        raise TypeError("a run loads its models itself; give the model's name")
     elif hasattr(model, "named_modules"):
         from . import _transformers
 

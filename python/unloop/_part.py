@@ -1,16 +1,19 @@
 """Strategies and scores that are written as classes."""
 
 import dataclasses
+import functools
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar, dataclass_transform, overload
 
 from . import _native
 from ._errors import Mistake, describe
 from ._fingerprint import fingerprint
 from ._hooks import Hooks
-from ._schema import default_of, keys_of, schema_of
+from ._schema import default_of, file_keys, keys_of, schema_of
 
 Class = TypeVar("Class", bound=type)
 
@@ -71,7 +74,14 @@ class Part:
             docstring = cls.__doc__
             dataclasses.dataclass(cls).__doc__ = docstring
         self.cls, self.is_score = cls, is_score
-        self._schema = json.dumps(schema_of(cls))
+        self._schema = json.dumps(schema_of(cls), default=os.fspath)
+        self.file_keys = file_keys(cls)
+
+    def make(self, values: dict[str, Any]) -> Any:
+        try:
+            return self.cls(**{key: value for key, value in values.items() if value is not None})
+        except (TypeError, ValueError) as error:
+            raise Mistake(describe(error)[0]) from None
 
     def register(self) -> None:
         if self.is_score:
@@ -81,16 +91,14 @@ class Part:
         _parts[self.cls] = self
 
     def build(self, values: str, vocabulary: _native.Vocabulary | None) -> object:
-        try:
-            instance = self.cls(**{key: value for key, value in json.loads(values).items() if value is not None})
-        except (TypeError, ValueError) as error:
-            raise Mistake(describe(error)[0]) from None
+        keys = json.loads(values)
+        instance = self.make(keys | {key: Path(keys[key]) for key in self.file_keys if keys[key] is not None})
         if vocabulary is not None and hasattr(instance, "bind"):
             instance.bind(vocabulary)
         return _Score(instance) if self.is_score else Hooks(instance, Needs())
 
     def fingerprint(self) -> str:
-        return fingerprint(self.cls)
+        return fingerprint(self.cls, self.cls.__module__.partition(".")[0])
 
 
 _parts: dict[type, Part] = {}
@@ -107,21 +115,39 @@ class _Score:
         return scores
 
 
-def spec_of(given: object) -> dict[str, Any] | None:
-    """The table form of a registered class or an instance of one, or `None` for anything else."""
+def spec_of(given: object, used: dict[str, Part]) -> dict[str, Any] | None:
+    """The table form of a registered class or an instance of one, or `None` for anything else.
+
+    `used` has the parts that the same call has met so far.
+    """
     part = _parts.get(given if isinstance(given, type) else type(given))
     if part is None:
         return None
+    if used.setdefault(part.name, part) is not part:
+        raise ValueError(f"two classes are called `{part.name}`; rename one, or make the older instance again")
     # A notebook may since have defined another class of the same name.
     part.register()
-    spec: dict[str, Any] = {"score" if part.is_score else "use": part.name}
-    for field in [] if isinstance(given, type) else keys_of(part.cls):
-        value = getattr(given, field.name)
+    values = {} if isinstance(given, type) else _keys_of_instance(part, given)
+    return {"score" if part.is_score else "use": part.name} | values
+
+
+def _keys_of_instance(part: Part, instance: object) -> dict[str, Any]:
+    values = {}
+    for field in keys_of(part.cls):
+        value = getattr(instance, field.name)
         if value is not None:
-            spec[field.name] = value
+            values[field.name] = value
         elif default_of(field) is not None:
             raise ValueError(f"{part.name}: `{field.name}` can be None only if that is its default")
-    return spec
+    # The engine makes its own instance from the keys, which must come out the same.
+    remade = vars(part.make(values))
+    for name, value in vars(instance).items():
+        is_changed_key = name in values and remade[name] != value
+        if is_changed_key or not (
+            name in remade or isinstance(getattr(part.cls, name, None), functools.cached_property)
+        ):
+            raise ValueError(f"{part.name}: `{name}` was changed after the instance was made; give it as a key")
+    return values
 
 
 def _decorator(cls: Any, name: str | None, is_score: bool) -> Any:

@@ -4,12 +4,14 @@ import ast
 import dataclasses
 import inspect
 import itertools
+import math
 import textwrap
 import types
 import typing
+from pathlib import Path
 from typing import Any
 
-_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string", Path: "string"}
 
 
 def keys_of(cls: Any) -> list[dataclasses.Field[Any]]:
@@ -24,11 +26,18 @@ def schema_of(cls: type) -> dict[str, Any]:
         kind = _kind(hints[field.name])
         if kind is None:
             raise TypeError(
-                f"`{field.name}` cannot be a key, which takes bool, int, float, str, a Literal of strings, or a list;"
-                " set it in `__post_init__` or `bind` instead"
+                f"`{field.name}` cannot be a key, which takes bool, int, float, str, a pathlib.Path, a Literal of"
+                " strings, or a list; set it in `__post_init__` or `bind` instead"
             )
+        if default_of(field) in (math.inf, -math.inf):
+            raise TypeError(f"`{field.name}` cannot be infinite; let None stand for that")
         properties[field.name] = kind | {"description": helps.get(field.name, ""), "default": default_of(field)}
     return {"description": inspect.cleandoc(cls.__doc__ or ""), "properties": properties}
+
+
+def file_keys(cls: type) -> list[str]:
+    hints = typing.get_type_hints(cls)
+    return [field.name for field in keys_of(cls) if Path in (hints[field.name], *typing.get_args(hints[field.name]))]
 
 
 def default_of(field: dataclasses.Field[Any]) -> object:
@@ -43,7 +52,7 @@ def _kind(hint: Any) -> dict[str, Any] | None:
         return _kind(others[0]) if len(others) == 1 else None
     if origin is typing.Literal and all(isinstance(argument, str) for argument in arguments):
         return {"enum": list(arguments)}
-    if origin is list and (item := _kind(arguments[0])):
+    if origin is list and arguments[0] is not Path and (item := _kind(arguments[0])):
         return {"type": "array", "items": item}
     return {"type": _SCALARS[hint]} if hint in _SCALARS else None
 

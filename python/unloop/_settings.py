@@ -5,18 +5,26 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._part import spec_of
+from ._part import Part, spec_of
 
 File = str | os.PathLike[str]
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, allow_nan=False, default=_plain)
+    used: dict[str, Part] = {}
+    text = json.dumps(value, allow_nan=False, default=lambda item: spec_of(item, used) or _plain(item))
+    return json.dumps(json.loads(text, object_hook=_with_score_keys)) if used else text
+
+
+def _with_score_keys(table: dict[str, Any]) -> dict[str, Any]:
+    """A search takes its score's keys among its own."""
+    score = table.get("score")
+    if "use" in table and isinstance(score, dict):
+        return table | score
+    return table
 
 
 def _plain(value: Any) -> object:
-    if (spec := spec_of(value)) is not None:
-        return spec
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):
@@ -26,7 +34,7 @@ def _plain(value: Any) -> object:
     if isinstance(value, range):
         return list(value)
     name = value.__name__ if isinstance(value, type) else type(value).__name__
-    raise TypeError(f"a {name} cannot be a setting; if it is a strategy, put @unloop.strategy on its class")
+    raise TypeError(f"a {name} cannot be a setting; a strategy needs @unloop.strategy on its class")
 
 
 def without_none(value: Any) -> Any:

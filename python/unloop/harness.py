@@ -3,6 +3,7 @@
 Importing this registers it as `unloop`, and `python -m unloop.harness` is the harness's command with it.
 """
 
+import inspect
 import json
 import shlex
 from collections import defaultdict
@@ -55,6 +56,8 @@ class Unloop(LM):
             spec["use"] if isinstance(spec, dict) else spec.split(":")[0] for spec in json.loads(to_json(self._chain))
         ]
         self._is_whole = _native.chooses_token(to_json(self._chain)) or "temperature" in names
+        if unknown := sorted(settings.keys() - inspect.signature(generate).parameters.keys()):
+            raise TypeError(f"unloop.generate has no {', '.join(unknown)}; see `precision`, and NAME@REVISION")
         self._settings = settings
         self._model = pretrained
         # The harness asks for `cuda:0` and batches of one unless it is told otherwise, so only `cpu` is heeded.

@@ -58,7 +58,7 @@ fn find(name: &str, options: Options) -> Result<ModelSource> {
     match Loader::of_scheme(scheme)? {
         Some(loader) => (loader.load)(rest, options).map(ModelSource::Ready),
         None if scheme == "transformers" => Err(mistake!(
-            "it runs on torch, so it needs the Python package: pip install 'unloop-lm[transformers]'"
+            "it runs on torch, so it needs the Python package, unloop-lm, with its `transformers` extra"
         )),
         None if !path.is_file() => {
             Checkpoint::open(name).map(|checkpoint| ModelSource::Checkpoint(Arc::new(checkpoint)))

@@ -42,6 +42,7 @@ fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
 struct Loaded {
     sequences: Py<PyAny>,
     outline: Outline,
+    tokenizer_digest: String,
     hidden_size: usize,
     bytes_per_token: usize,
     /// `None` where the model is in the host's memory.
@@ -51,7 +52,7 @@ struct Loaded {
 fn load(name: &str, options: Options) -> Result<AnyModel> {
     let arguments =
         (name, options.precision == Precision::F32, format!("{:?}", options.device).to_lowercase());
-    let Loaded { sequences, outline, hidden_size, bytes_per_token, spare_bytes } =
+    let Loaded { sequences, outline, tokenizer_digest, hidden_size, bytes_per_token, spare_bytes } =
         call(|py| py.import(MODULE)?.call_method1("load", arguments)?.extract())?;
     let (vocabulary, context) = outline.read()?;
     let capacity = Capacity {
@@ -61,11 +62,16 @@ fn load(name: &str, options: Options) -> Result<AnyModel> {
         spare_bytes: spare_bytes.unwrap_or_else(|| spare_memory(&[])),
         ..Capacity::default()
     };
-    Ok(AnyModel::new(SequenceModel::new(TorchCache { sequences, hidden_size }, vocabulary, capacity)))
+    Ok(AnyModel::new(SequenceModel::new(
+        TorchCache { sequences, tokenizer_digest, hidden_size },
+        vocabulary,
+        capacity,
+    )))
 }
 
 struct TorchCache {
     sequences: Py<PyAny>,
+    tokenizer_digest: String,
     hidden_size: usize,
 }
 
@@ -129,6 +135,10 @@ impl SequenceCache for TorchCache {
     }
 
     fn provenance(&self) -> Result<Provenance> {
-        call(|py| py.import(MODULE)?.call_method1("provenance", (&self.sequences,))?.extract())
+        call(|py| {
+            py.import(MODULE)?
+                .call_method1("provenance", (&self.sequences, &self.tokenizer_digest))?
+                .extract()
+        })
     }
 }

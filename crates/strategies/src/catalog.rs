@@ -120,11 +120,11 @@ impl Entry {
     pub fn strategy_of_schema<S: Strategy>(
         name: &str,
         schema: Value,
-        make: impl Fn(&Map<String, Value>, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
+        make: impl Fn(&Map<String, Value>, &mut Files, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
     ) -> Self {
         let link_name = name.to_owned();
-        let build: Box<Build> = Box::new(move |values, _, vocabulary| {
-            Ok(Built::Link(Link::new(&link_name, make(values, vocabulary)?)))
+        let build: Box<Build> = Box::new(move |values, files, vocabulary| {
+            Ok(Built::Link(Link::new(&link_name, make(values, files, vocabulary)?)))
         });
         Self::of_schema(PartKind::Strategy, name, schema, build)
     }
@@ -133,10 +133,10 @@ impl Entry {
     pub fn score_of_schema<S: Score>(
         name: &str,
         schema: Value,
-        make: impl Fn(&Map<String, Value>, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
+        make: impl Fn(&Map<String, Value>, &mut Files, Option<&Vocabulary>) -> Result<S> + Send + Sync + 'static,
     ) -> Self {
-        let build: Box<Build> = Box::new(move |values, _, vocabulary| {
-            let score = make(values, vocabulary)?;
+        let build: Box<Build> = Box::new(move |values, files, vocabulary| {
+            let score = make(values, files, vocabulary)?;
             Ok(Built::Score(Box::new(|search| search.scored_by(score))))
         });
         Self::of_schema(PartKind::Score, name, schema, build)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use unloop_core::{Result, read_text, require};
+use unloop_core::{Result, read_bytes, read_text, require};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::syntax::unquoted;
@@ -36,6 +36,16 @@ impl Files {
         let text = read_text(&self.folder.join(path), Self::LIMIT)?;
         self.digests.push(xxh3_128(text.as_bytes()));
         Ok(text)
+    }
+
+    /// For a part that reads a file by itself: where it is, if there is one. A run notices when it changes.
+    pub fn watch(&mut self, path: &str) -> Result<Option<PathBuf>> {
+        let path = self.folder.join(path);
+        if !path.is_file() {
+            return Ok(None);
+        }
+        self.digests.push(xxh3_128(&read_bytes(&path, u64::MAX - 1)?));
+        Ok(Some(path))
     }
 
     /// Where a second model is, for [`Needs`](unloop_core::Needs): beside the experiment file, or else as it is named.

@@ -6,6 +6,6 @@ try:
     from .loading import lent, load, outline
     from .provenance import provenance
 except ModuleNotFoundError as error:
-    raise Mistake(f"{error}; run pip install 'unloop-lm[transformers]'") from None
+    raise Mistake(f"{error}; run pip install torch transformers accelerate peft") from None
 
 __all__ = ["lent", "load", "outline", "provenance"]

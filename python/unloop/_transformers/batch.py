@@ -1,5 +1,6 @@
 """The cache of several texts as transformers wants it: one row each, padded on the left so that their ends line up."""
 
+import collections
 import copy
 import dataclasses
 import itertools
@@ -21,7 +22,7 @@ LAYERS = {
 }
 _STATES = ("conv_states", "recurrent_states")
 _FLAGS = ("is_conv_states_initialized", "is_recurrent_states_initialized", "has_previous_state", "conv_kernel_size")
-_LEAST_SPARE = 32
+_LEAST_SPARE = 64
 
 
 def has_keys(layer: Any) -> bool:
@@ -30,6 +31,12 @@ def has_keys(layer: Any) -> bool:
 
 def is_recurrent(layer: Any) -> bool:
     return isinstance(layer, cache_utils.LinearAttentionLayer)
+
+
+def _states(layer: Any) -> list[tuple[str, int, Any]]:
+    """Each of its recurrent states, with the name of the dict that holds it and its key there."""
+    all_states = [(name, key, state) for name in _STATES for key, state in getattr(layer, name, {}).items()]
+    return [(name, key, state) for name, key, state in all_states if state is not None]
 
 
 class Batch(cache_utils.DynamicCache):
@@ -54,11 +61,11 @@ class Batch(cache_utils.DynamicCache):
         return layer.keys, layer.values
 
     def _widen(self, index: int, name: str, width: int, like: Any) -> Any:
-        """Gives a layer's keys or values `width` columns, and returns them. New ones are zeros."""
+        """Gives a layer's keys or values `width` columns, and returns them. New ones are not set."""
         layer, buffer = self.layers[index], self._buffers.get((index, name))
         if buffer is None or buffer.shape[-2] < width:
             old, spare = getattr(layer, name), max(_LEAST_SPARE, width // 8)
-            buffer = like.new_zeros((self.rows, *like.shape[1:-2], width + spare, like.shape[-1]))
+            buffer = like.new_empty((self.rows, *like.shape[1:-2], width + spare, like.shape[-1]))
             if old is not None:
                 buffer[..., : old.shape[-2], :] = old
             self._buffers[index, name] = buffer
@@ -66,33 +73,71 @@ class Batch(cache_utils.DynamicCache):
         layer.is_initialized = True
         return getattr(layer, name)
 
+    def put(self, rows: Sequence[int], other: "Batch") -> None:
+        """Overwrites these rows with those of a batch that is no wider."""
+        for layer, source in zip(self.layers, other.layers, strict=True):
+            for name in ("keys", "values") if has_keys(source) else ():
+                getattr(layer, name)[rows, ..., -other.width :, :] = getattr(source, name)
+            for states, key, state in _states(layer):
+                state[rows] = getattr(source, states)[key]
+
+    def shrink(self, rows: int, width: int) -> None:
+        """Keeps the first rows and the last columns, without a copy."""
+        for (index, name), buffer in self._buffers.items():
+            self._buffers[index, name] = buffer[:rows, ..., self.width - width :, :]
+            self._widen(index, name, width, buffer)
+        for layer in filter(is_recurrent, self.layers):
+            layer.cumulative_length_linear.fill_(width)
+            for states, key, state in _states(layer):
+                getattr(layer, states)[key] = state[:rows]
+        self.rows, self.width = rows, width
+
 
 @dataclasses.dataclass(frozen=True)
 class Place:
-    """Where a text's cache is. Columns are never written twice, so many places can share them."""
+    """Where a text's cache is. Many places can share a row, until its batch is next used."""
 
     batch: Batch
     row: int
     end: int
     length: int
-    #: The batch and row that have its recurrent states, which do change in place.
+    #: The batch and row that have its recurrent states: its own, or a checkpoint's.
     states: tuple[Batch, int]
 
     def cut(self, length: int) -> "Place":
         return dataclasses.replace(self, end=self.end - self.length + length, length=length)
 
+    @property
+    def is_in_line(self) -> bool:
+        """Whether it is its row as that stands, and so can go on where it is."""
+        return self.end == self.batch.width and self.states[0] is self.batch
 
-def fills_batch(places: Sequence[Place | None]) -> bool:
-    """Whether these are the rows of one batch, in order and as it stands, so that it can simply go on."""
-    batch = places[0].batch if places[0] else None
-    return (
-        batch is not None
-        and batch.rows == len(places)
-        and all(
-            place and place.batch is batch and place.states[0] is batch and (place.row, place.end) == (row, batch.width)
-            for row, place in enumerate(places)
-        )
-    )
+
+def host_of(places: Sequence[Place | None]) -> Batch | None:
+    """The batch in which most of these can go on where they are, if it has room for them all."""
+    filled = [place for place in places if place]
+    counts = collections.Counter(id(place.batch) for place in filled if place.is_in_line)
+    host = max((place.batch for place in filled), key=lambda batch: counts[id(batch)], default=None)
+    if host is None or not counts or len(filled) < len(places):
+        return None
+    return host if len(places) <= host.rows and all(place.length <= host.width for place in filled) else None
+
+
+def line_up(host: Batch, places: Sequence[Place]) -> list[int]:
+    """Makes `host` the batch of just these places, and returns their rows. Only those out of line are copied."""
+    free = set(range(len(places)))
+    rows = {}
+    for index, place in enumerate(places):
+        if place.batch is host and place.is_in_line and place.row in free:
+            rows[index] = place.row
+            free.remove(place.row)
+    if moving := [index for index in range(len(places)) if index not in rows]:
+        rows |= zip(moving, sorted(free), strict=True)
+        host.put(sorted(free), gather(host.layers, [places[index] for index in moving]))
+    width = max(place.length for place in places)
+    if (len(places), width) != (host.rows, host.width):
+        host.shrink(len(places), width)
+    return [rows[index] for index in range(len(places))]
 
 
 def gather(like: Sequence[Any], places: Sequence[Place | None], with_keys: bool = True) -> Batch:
@@ -104,7 +149,7 @@ def gather(like: Sequence[Any], places: Sequence[Place | None], with_keys: bool 
     for index, layer in enumerate(batch.layers):
         if with_keys and has_keys(like[index]):
             for name in "keys", "values":
-                columns = batch._widen(index, name, batch.width, getattr(like[index], name))
+                columns = batch._widen(index, name, batch.width, getattr(like[index], name)).zero_()
                 for row, count, first, length in runs:
                     source = getattr(first.batch.layers[index], name)[first.row : first.row + count]
                     columns[row : row + count, ..., -length:, :] = source[..., first.end - length : first.end, :]
@@ -130,7 +175,5 @@ def _gather_states(layer: Any, sources: list[tuple[Any, int]], width: int) -> No
     layer.cumulative_length_linear = torch.full_like(first.cumulative_length_linear, width)
     for name in _FLAGS:
         setattr(layer, name, copy.copy(getattr(first, name)))
-    for name in _STATES:
-        for key, state in getattr(first, name).items():
-            if state is not None:
-                getattr(layer, name)[key] = torch.stack([getattr(source, name)[key][row] for source, row in sources])
+    for name, key, _ in _states(first):
+        getattr(layer, name)[key] = torch.stack([getattr(source, name)[key][row] for source, row in sources])

@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import importlib.util
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -33,6 +35,7 @@ class Outline:
 class Loaded:
     sequences: Sequences
     outline: Outline
+    tokenizer_digest: str
     hidden_size: int
     bytes_per_token: int
     spare_bytes: int | None
@@ -149,7 +152,23 @@ def load(name: str, is_f32: bool, device: str) -> Loaded:
             checkpoint = Checkpoint(name)
             model, shape = checkpoint.model(is_f32, device), checkpoint.outline()
     runner = Runner(model, shape.size)
-    return Loaded(Sequences(runner), shape, runner.hidden_size, runner.bytes_per_token, _spare_bytes(model))
+    if runner.layers is None:
+        warnings.warn(f"{name} has a cache of its own kind, so each token reads its whole text again", stacklevel=1)
+    return Loaded(
+        Sequences(runner),
+        shape,
+        _digest_of(shape.folder),
+        runner.hidden_size,
+        runner.bytes_per_token,
+        _spare_bytes(model),
+    )
+
+
+def _digest_of(folder: str) -> str:
+    """Of all that decides how a text is tokenised and where it ends."""
+    # Before this come the padding and truncation of the tokenizer's last call, which the engine ignores.
+    _, _, rules = Path(folder, "tokenizer.json").read_bytes().partition(b'"added_tokens"')
+    return hashlib.sha256(rules + Path(folder, "config.json").read_bytes()).hexdigest()[:32]
 
 
 def _spare_bytes(model: Any) -> int | None:

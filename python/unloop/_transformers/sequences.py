@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .batch import Batch, Place, fills_batch, gather
+from .batch import Batch, Place, gather, host_of, line_up
 from .runner import Runner
 
 
@@ -84,24 +84,24 @@ class Sequences:
         return list(groups.values())
 
     def _run(self, group: list[Reading]) -> tuple[Any, Any]:
+        """Also puts the group in the order of its results."""
         count = max(reading.unread for reading in group)
-        texts = [reading.tokens for reading in group]
         logits, wants_states = max(one.logits for one in group), any(one.hidden_states for one in group)
         if self.runner.layers is None:
-            return self.runner.run(texts, count, None, logits, wants_states)
+            return self.runner.run([reading.tokens for reading in group], count, None, logits, wants_states)
 
         # A text with fewer new tokens than the others reads some of its old ones again, in place of padding.
         for reading in group:
             if reading.unread < count:
                 self.cut(reading.id, max(len(reading.tokens) - count, 0))
         places = [self._places.pop(reading.id, None) for reading in group]
-        if places[0] and fills_batch(places):
-            batch = places[0].batch
-            if self.runner.is_recurrent:
-                self._move_out([key for key, place in self._places.items() if place.states[0] is batch])
+        if (batch := host_of(places)) is not None:
+            self._move_out([key for key, place in self._places.items() if place.batch is batch])
+            rows = line_up(batch, [place for place in places if place])
+            group[:] = [reading for _, reading in sorted(zip(rows, group, strict=True))]
         else:
             batch = self._gather(places)
-        results = self.runner.run(texts, count, batch, logits, wants_states)
+        results = self.runner.run([reading.tokens for reading in group], count, batch, logits, wants_states)
         for row, reading in enumerate(group):
             self._places[reading.id] = Place(batch, row, batch.width, len(reading.tokens), (batch, row))
         return results

@@ -22,7 +22,9 @@ pub fn add_metric(
         "higher" => Goal::Higher,
         "neither" => Goal::Neither,
         _ => {
-            return Err(PyValueError::new_err(format!("`goal` takes lower, higher or neither, not `{goal}`")));
+            return Err(PyValueError::new_err(format!(
+                "`goal` takes lower, higher or neither, not `{goal}`"
+            )));
         }
     };
     if is_new && Metric::all(&Setting::default()).iter().any(|metric| metric.name == name) {

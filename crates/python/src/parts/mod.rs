@@ -7,8 +7,8 @@ mod strategy;
 
 use pyo3::prelude::*;
 use serde_json::{Map, Value};
-use unloop_core::{Result, Vocabulary};
-use unloop_strategies::Entry;
+use unloop_core::{Result, Vocabulary, mistake};
+use unloop_strategies::{Entry, Files};
 
 pub use self::metric::add_metric;
 pub use self::score::add_score;
@@ -20,9 +20,18 @@ use crate::views;
 fn hooks_of(
     part: &Py<PyAny>,
     values: &Map<String, Value>,
+    files: &mut Files,
     vocabulary: Option<&Vocabulary>,
 ) -> Result<Py<PyAny>> {
-    let values = Value::from(values.clone()).to_string();
+    let mut values = values.clone();
+    let file_keys: Vec<String> = call(|py| part.getattr(py, "file_keys")?.extract(py))?;
+    for (key, value) in values.iter_mut().filter(|(key, _)| file_keys.contains(key)) {
+        if let Some(name) = value.as_str() {
+            let file = files.watch(name)?.ok_or_else(|| mistake!("`{key}`: there is no file {name}"))?;
+            *value = file.display().to_string().into();
+        }
+    }
+    let values = Value::from(values).to_string();
     call(|py| match vocabulary {
         Some(vocabulary) => {
             views::Vocabulary::lend(vocabulary, |lent| part.call_method1(py, "build", (values, lent)))

@@ -28,10 +28,13 @@ impl Score for PythonScore {
 #[pyfunction]
 pub fn add_score(py: Python, name: &str, schema: &str, part: Py<PyAny>) -> PyResult<()> {
     let maker = part.clone_ref(py);
-    let entry =
-        Entry::score_of_schema(name, from_json(schema).map_err(to_python)?, move |values, vocabulary| {
-            let hooks = super::hooks_of(&maker, values, vocabulary)?;
+    let entry = Entry::score_of_schema(
+        name,
+        from_json(schema).map_err(to_python)?,
+        move |values, files, vocabulary| {
+            let hooks = super::hooks_of(&maker, values, files, vocabulary)?;
             call(|py| hooks.getattr(py, "score")).map(PythonScore)
-        });
+        },
+    );
     super::add(entry, part).map_err(to_python)
 }

@@ -148,9 +148,9 @@ pub fn add_strategy(
         add_shared_keys(&mut schema);
     }
     let maker = part.clone_ref(py);
-    let entry = Entry::strategy_of_schema(name, schema, move |values, vocabulary| {
+    let entry = Entry::strategy_of_schema(name, schema, move |values, files, vocabulary| {
         let rewinding = is_detector.then(|| rewinding_of(values)).transpose()?;
-        let hooks = super::hooks_of(&maker, values, vocabulary)?;
+        let hooks = super::hooks_of(&maker, values, files, vocabulary)?;
         call(|py| {
             Ok(PythonStrategy { hooks: hooks.extract(py)?, needs: needs_of(hooks.bind(py))?, rewinding })
         })
