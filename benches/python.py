@@ -25,7 +25,8 @@ class Presence:
         for token in set(path.tokens):
             next.penalise(token, 2.0)
 
-print(unloop.generate("openai-community/gpt2", "The old mill", [Presence(), "greedy"], max_tokens=40)[0])
+chain = [Presence(), "greedy"]
+print(unloop.generate("openai-community/gpt2", "The old mill", chain, max_tokens=40, progress=False)[0])
 """
 
 
