@@ -134,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--models", nargs="+", default=["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
-    parser.add_argument("--prompts", nargs="+", type=int, default=[1, 8])
+    parser.add_argument("--prompts", nargs="+", type=int, default=[1, 4])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     print("| Search | Model | Prompts | unloop, s | transformers, s | Ratio |\n|:--|:--|--:|--:|--:|--:|")
