@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -10,7 +11,7 @@ from typing import Any
 
 import pytest
 import unloop
-from conftest import PROMPTS, TINY, Command
+from conftest import TINY, Command
 
 
 def test_a_text_is_the_one_that_the_command_writes(tiny: unloop.Model, command: Command) -> None:
@@ -60,7 +61,12 @@ def test_other_threads_run_and_ctrl_c_keeps_the_finished_texts() -> None:
     with pytest.raises(KeyboardInterrupt) as caught:
         unloop.generate("table.json", ["b", "a"], max_tokens=10**9)
     assert [(text.prompt, text.finish) for text in caught.value.texts] == [("a", "eos")]
-    assert len(unloop.generate("table.json", PROMPTS[:0])) == 0
+    assert unloop.generate("table.json", "a")[0].finish == "eos", "the next call is not interrupted"
+
+
+def test_a_forked_process_is_refused_rather_than_left_hanging(tiny: unloop.Model) -> None:
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(RuntimeError, match="`spawn`"):
+        pool.apply_async(unloop.generate, (TINY, "a")).get(timeout=20)
 
 
 def test_generating_imports_nothing_heavy() -> None:

@@ -14,6 +14,7 @@ from . import _native
 from ._models import Device, Precision, named
 from ._reporter import Reporter
 from ._settings import File, listed, to_json, without_none
+from ._texts import Text
 
 if TYPE_CHECKING:
     import pandas
@@ -135,7 +136,7 @@ def _as_file(texts: Any, column: str, name: str = "texts") -> Iterator[File]:
         return
 
     def row(item: Any) -> Any:
-        if hasattr(item, "_pieces"):
+        if isinstance(item, Text):
             return {"prompt": item.prompt, column: item.text}
         return item if isinstance(item, Mapping) else {column: item}
 

@@ -1,6 +1,7 @@
 //! Errors in both directions, and Ctrl-C, which must come out of the engine as it went in.
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use pyo3::exceptions::{PyException, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -46,6 +47,13 @@ fn from_python(py: Python, exception: PyErr) -> Error {
 
 /// Runs the engine with the interpreter released.
 pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    // A forked process has none of the engine's threads, and would wait for them for ever.
+    static FIRST_PROCESS: LazyLock<u32> = LazyLock::new(std::process::id);
+    if *FIRST_PROCESS != std::process::id() {
+        return Err(PyRuntimeError::new_err(
+            "unloop was used before this process was forked; use the start method `spawn`",
+        ));
+    }
     let result = py.detach(work);
     match INTERRUPTION.take() {
         Some(interruption) => Err(interruption),
