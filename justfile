@@ -57,6 +57,10 @@ test-outside *filter:
 test-gpu:
     cargo test --release --all-features -- --include-ignored gpu
 
+# Test the same on an NVIDIA GPU, under CUDA
+test-cuda:
+    cargo test --release --features cuda -- --include-ignored gpu
+
 # Test the GGUF back end
 test-gguf:
     cargo test --release --all-features gguf

@@ -1,4 +1,4 @@
-//! wgpu against the CPU. `just test-gpu` runs these, on Mesa's software Vulkan if there is no GPU.
+//! A GPU against the CPU. `just test-gpu` runs these under wgpu, and `just test-cuda` under CUDA.
 
 use unloop::models::{Device, Options};
 use unloop::testkit::check_model;
@@ -7,6 +7,9 @@ use unloop::{AnyModel, Batching, Job, Precision, Token, read_logits};
 use crate::device::CHAINS;
 use crate::generate::expected;
 use crate::support::{Desk, EXPERIMENT, ROOT, assert_has, ended, generate_all, job};
+
+const GPU: Device = if cfg!(feature = "wgpu") { Device::Wgpu } else { Device::Cuda };
+const GPU_NAME: &str = if cfg!(feature = "wgpu") { "wgpu" } else { "cuda" };
 
 fn load(name: &str, device: Device, precision: Precision) -> AnyModel {
     unloop::models::load(&format!("{ROOT}/tests/models/{name}"), Options { device, precision }).unwrap()
@@ -20,20 +23,22 @@ fn every_architecture_matches_transformers_and_survives_detours() {
         let tokens: Vec<Token> = serde_json::from_value(expected["tokens"].clone()).unwrap();
         let logits: Vec<(usize, Vec<f32>)> = serde_json::from_value(expected["logits"].clone()).unwrap();
         for (precision, tolerance) in [(Precision::F32, 2e-4), (Precision::Checkpoint, 0.1)] {
-            let (mut model, mut rows) = (load(name, Device::Wgpu, precision), Vec::new());
+            let (mut model, mut rows) = (load(name, GPU, precision), Vec::new());
             read_logits(&mut model, &tokens, 1, |_, row| rows.push(row)).unwrap();
             for (ours, theirs) in logits.iter().flat_map(|(len, theirs)| rows[len - 1].iter().zip(theirs)) {
                 assert!((ours - theirs).abs() < tolerance, "{name}, {precision:?}: {ours} against {theirs}");
             }
         }
     }
-    check_model(&mut load("gemma3", Device::Wgpu, Precision::F32), 2e-4);
+    for precision in [Precision::F32, Precision::Checkpoint] {
+        check_model(&mut load("gemma3", GPU, precision), 0.0);
+    }
 }
 
 #[test]
 #[ignore = "needs a GPU, or Mesa's software Vulkan"]
 fn texts_with_rewinds_equal_the_cpu_s() {
-    let [mut cpu, mut gpu] = [Device::Cpu, Device::Wgpu].map(|device| load("gemma3", device, Precision::F32));
+    let [mut cpu, mut gpu] = [Device::Cpu, GPU].map(|device| load("gemma3", device, Precision::F32));
     let jobs: Vec<Job> = ["The ferry", "Once"]
         .iter()
         .flat_map(|prompt| CHAINS.map(|chain| job(&cpu, prompt, chain, 40)))
@@ -50,8 +55,8 @@ fn a_run_on_another_device_is_made_anew() {
     let desk = Desk::new();
     desk.write("a.toml", &format!("judge = '$ROOT/tests/models/gpt2'{EXPERIMENT}"))
         .run("run a.toml --out run --limit 1");
-    assert_has(&desk.run("run a.toml --out run --limit 1 --device wgpu").1, "0 reused");
-    assert_has(&desk.read("run/manifest.json"), "\"kernels\": \"wgpu ");
+    assert_has(&desk.run(&format!("run a.toml --out run --limit 1 --device {GPU_NAME}")).1, "0 reused");
+    assert_has(&desk.read("run/manifest.json"), &format!("\"kernels\": \"{GPU_NAME} "));
 }
 
 #[cfg(target_os = "linux")]
@@ -59,7 +64,7 @@ fn a_run_on_another_device_is_made_anew() {
 fn a_missing_driver_has_its_remedy() {
     let hidden = [("wgpu", "VK_ICD_FILENAMES", "absent.json"), ("cuda", "CUDA_VISIBLE_DEVICES", "")];
     for (device, variable, value) in
-        hidden.into_iter().filter(|case| case.0 == "wgpu" || cfg!(feature = "cuda"))
+        hidden.into_iter().filter(|case| case.0 == GPU_NAME || cfg!(feature = "cuda"))
     {
         let desk = Desk::new();
         let mut command =

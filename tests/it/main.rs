@@ -13,7 +13,7 @@ mod formats;
 mod generate;
 #[cfg(feature = "gguf")]
 mod gguf;
-#[cfg(feature = "wgpu")]
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
 mod grammar;
 mod hub;

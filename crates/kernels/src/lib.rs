@@ -1,8 +1,8 @@
 //! The few operations that a transformer spends its time in.
 //!
 //! An architecture is written once, on burn tensors, against [`Kernels`]. [`Plain`] implements them
-//! with burn's stock operations and is the oracle. [`Cpu`] is the fast path, and gives a row the same
-//! bits whatever else is in its batch and however many threads there are. `gpu::Gpu` runs on CUDA and wgpu.
+//! with burn's stock operations and is the oracle. [`Cpu`] is the fast path, and `gpu::Gpu` runs on CUDA and
+//! wgpu. Both give a row the same bits whatever else is in its batch and however many threads there are.
 
 #![allow(unsafe_code, reason = "this crate is where the workspace keeps it")]
 #![warn(missing_docs)]
@@ -127,8 +127,8 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// Makes the pool ready for a pass, before anything else touches its pages.
     fn prepare(&self, pool: &mut Self::Pool, pass: &Pass) -> io::Result<()>;
 
-    /// Copies a page in every layer, so that a fork or a rewind can write to its own copy.
-    fn copy_page(&self, pool: &mut Self::Pool, from: PageId, to: PageId);
+    /// Copies each `(from, to)` in every layer, so that a fork or a rewind can write to its own page.
+    fn copy_pages(&self, pool: &mut Self::Pool, copies: &[(PageId, PageId)]);
 
     /// Stores the keys and values of `qkv` in the pool, and attends causally with its queries.
     fn attend(&self, qkv: Rows<Self>, pool: &mut Self::Pool, attention: Attention, pass: &Pass)

@@ -92,8 +92,10 @@ impl<B: Backend> Kernels for Plain<B> {
         Ok(())
     }
 
-    fn copy_page(&self, pool: &mut PlainPool<B>, from: PageId, to: PageId) {
-        pool.pages[to as usize] = pool.pages[from as usize].clone();
+    fn copy_pages(&self, pool: &mut PlainPool<B>, copies: &[(PageId, PageId)]) {
+        for &(from, to) in copies {
+            pool.pages[to as usize] = pool.pages[from as usize].clone();
+        }
     }
 
     fn attend(

@@ -19,8 +19,8 @@ struct Trial<'a, K> {
     plain: Plain<Flex>,
     /// Whether 16-bit weights bring 16-bit arithmetic.
     is_half: bool,
-    /// Whether a row must have the same bits in any batch.
-    is_exact: bool,
+    /// Whether to use sizes that fill a GPU's largest tiles.
+    is_large: bool,
 }
 
 fn tensor<B: Backend, const D: usize>(data: &TensorData) -> Tensor<B, D> {
@@ -47,14 +47,19 @@ impl<K: Kernels> Trial<'_, K> {
         *choices.choose(&mut self.rng).unwrap()
     }
 
-    /// Against the plain kernels, and against themselves in another batch.
-    fn tolerances(&self, element: Element) -> [f32; 2] {
+    /// Against the plain kernels. Against themselves in another batch, kernels get none.
+    fn tolerance(&self, element: Element) -> f32 {
         let rounding = if self.is_half && element != Element::F32 { 0.04 } else { 2e-5 };
-        [rounding, if self.is_exact { 0.0 } else { rounding }]
+        if self.is_large { 3.0 * rounding } else { rounding }
     }
 
     fn linear_layers_and_embeddings(mut self) {
-        let [rows, inputs, outputs] = [20, 90, 150].map(|most| self.rng.random_range(1..most));
+        let sizes = if self.is_large { [140, 600, 7000] } else { [20, 90, 150] };
+        let [rows, mut inputs, outputs]: [usize; 3] = sizes.map(|most| self.rng.random_range(1..most));
+        if self.rng.random() {
+            // Tensor cores take no other size.
+            inputs = inputs.next_multiple_of(32);
+        }
         let element = self.pick(&ELEMENTS);
         let transposed = self.rng.random();
         let sizes = [outputs, 7];
@@ -74,18 +79,18 @@ impl<K: Kernels> Trial<'_, K> {
         });
         let (x, bias) = (self.random([rows, inputs], 1.0), self.random([outputs + 7], 1.0));
         let bias = self.rng.random::<bool>().then_some(&bias);
-        let [rounding, batching] = self.tolerances(element);
+        let rounding = self.tolerance(element);
         let Self { fast, plain, .. } = self;
         let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
         let [first, last] = [0, outputs as u32 - 1];
         assert_close(
             fast.embed(&fast.matrix(&parts[..1]).unwrap(), &[first, last]),
             plain.embed(&matrix, &[first, last]),
-            batching,
+            1e-7,
         );
 
         let ids = [0, outputs as u32 + 6, 3];
-        assert_close(fast.embed(&packed, &ids), plain.embed(&matrix, &ids), batching);
+        assert_close(fast.embed(&packed, &ids), plain.embed(&matrix, &ids), 1e-7);
         let together = fast.linear(tensor(&x), &packed, bias.map(tensor).as_ref());
         assert_close(
             together.clone(),
@@ -96,7 +101,7 @@ impl<K: Kernels> Trial<'_, K> {
             .split(1, 0)
             .into_iter()
             .map(|row| fast.linear(row, &packed, bias.map(tensor).as_ref()));
-        assert_close(Tensor::cat(alone.collect(), 0), together, batching);
+        assert_close(Tensor::cat(alone.collect(), 0), together, 0.0);
     }
 
     fn rowwise_operations(mut self) {
@@ -137,20 +142,20 @@ impl<K: Kernels> Trial<'_, K> {
 
     fn attention(mut self) {
         let keys = self.rng.random_range(1..3);
-        let heads =
-            Heads { queries: keys * self.rng.random_range(1..4), keys, dim: self.pick(&[5, 16, 24, 64, 80]) };
+        let dims: &[usize] = if self.is_large { &[32, 64, 96, 128, 256] } else { &[5, 16, 24, 64, 80] };
+        let heads = Heads { queries: keys * self.rng.random_range(1..4), keys, dim: self.pick(dims) };
         let attention =
-            Attention { window: self.pick(&[1, 5, 32, 33, usize::MAX]), ..Attention::full(1, heads) };
-        let shape = [self.rng.random_range(1..110), heads.qkv_width()];
+            Attention { window: self.pick(&[1, 5, 32, 33, 300, usize::MAX]), ..Attention::full(1, heads) };
+        let shape = [self.rng.random_range(1..if self.is_large { 700 } else { 110 }), heads.qkv_width()];
         let element = self.pick(&ELEMENTS);
         let layer = (heads, element, attention);
         let texts = [(); 2].map(|_| self.random(shape, 2.0));
-        let [rounding, batching] = self.tolerances(element);
+        let rounding = self.tolerance(element);
 
         let prefilled = attend(self.fast, layer, &texts, 100);
         assert_close(prefilled.clone(), attend(&self.plain, layer, &texts, 40), rounding);
         for chunk in [1, 7] {
-            assert_close(attend(self.fast, layer, &texts, chunk), prefilled.clone(), batching);
+            assert_close(attend(self.fast, layer, &texts, chunk), prefilled.clone(), 0.0);
         }
     }
 }
@@ -182,14 +187,14 @@ fn attend<K: Kernels>(
     Tensor::cat(outputs.concat(), 0)
 }
 
-fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_exact: bool) {
+fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_large: bool) {
     for seed in 0..trials {
         let trial = || Trial {
             rng: ChaCha8Rng::seed_from_u64(seed),
             fast,
             plain: Plain::default(),
             is_half,
-            is_exact,
+            is_large,
         };
         fast.run(|| {
             trial().linear_layers_and_embeddings();
@@ -202,20 +207,27 @@ fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_exact: bool) {
 #[test]
 fn each_cpu_path_matches_and_ignores_the_batch() {
     for is_half in [false, true] {
-        check(&Cpu::new(is_half), 40, is_half, true);
+        check(&Cpu::new(is_half), 40, is_half, false);
     }
     if let Some(cpu) = Cpu::avx2() {
-        check(&cpu, 40, false, true);
+        check(&cpu, 40, false, false);
     }
 }
 
-#[cfg(feature = "wgpu")]
+#[cfg(feature = "gpu")]
 #[test]
 #[ignore = "needs a GPU, or Mesa's software Vulkan"]
-fn gpu_kernels_match() {
+fn gpu_kernels_match_and_ignore_the_batch() {
     for is_half in [false, true] {
-        check(&gpu::wgpu(is_half).unwrap(), 10, is_half, false);
+        check(&gpu::for_tests(is_half), 10, is_half, false);
     }
+}
+
+#[cfg(all(feature = "cuda", not(feature = "wgpu")))]
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn gpu_kernels_match_and_ignore_the_batch_on_large_inputs() {
+    check(&gpu::for_tests(true), 30, true, true);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! How logits get from the kernels to the controller.
 
 use rayon::prelude::*;
-use unloop_core::Row;
+use unloop_core::{Result, Row};
 use unloop_kernels::{Cpu, Kernels, Plain, Rows};
 
 pub trait LogitsTransfer: Kernels {
@@ -10,6 +10,11 @@ pub trait LogitsTransfer: Kernels {
 
     fn transfer(&self, logits: Rows<Self>) -> Vec<Row> {
         to_host::<Self, _>(logits, |row| Row::Host(row.to_vec().into()))
+    }
+
+    /// Waits for the work so far, and fails if any of it has.
+    fn finish(&self) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -76,9 +76,7 @@ impl<K: LogitsTransfer> Transformer<K> {
         kernels.run(|| {
             let prepared = kernels.prepare(pool, &pass);
             prepared.map_err(|error| failure!("no memory for the KV cache ({error}); lower --kv-memory"))?;
-            for (from, to) in grown.iter().filter_map(|growth| growth.copy) {
-                kernels.copy_page(pool, from, to);
-            }
+            kernels.copy_pages(pool, &grown.iter().filter_map(|growth| growth.copy).collect::<Vec<_>>());
             let output = architecture.hidden(kernels, pool, &pass, tokens);
             let states_at = |indices: &[u32]| {
                 let mut rows = output.clone();
@@ -93,7 +91,9 @@ impl<K: LogitsTransfer> Transformer<K> {
                 rows = kernels.transfer(architecture.logits(kernels, states_at(&wanted.logits)));
             }
             if !wanted.states.is_empty() {
-                states = to_host::<K, _>(states_at(&wanted.states), |state| state.into());
+                let on_device = states_at(&wanted.states);
+                kernels.finish()?;
+                states = to_host::<K, _>(on_device, |state| state.into());
             }
             Ok((rows, states))
         })

@@ -174,8 +174,10 @@ impl Kernels for Cpu {
         pool.reserve(pass.pages_needed())
     }
 
-    fn copy_page(&self, pool: &mut Pool, from: PageId, to: PageId) {
-        pool.copy_page(from, to);
+    fn copy_pages(&self, pool: &mut Pool, copies: &[(PageId, PageId)]) {
+        for &(from, to) in copies {
+            pool.copy_page(from, to);
+        }
     }
 
     fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, attention: Attention, pass: &Pass) -> Rows<Self> {

@@ -1,162 +1,54 @@
-//! The KV pool on the device, and attention straight over its pages.
+//! Attention straight over the pool's pages, in f32, for any device and any size of head.
 
-use std::io;
-
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::{Gpu, array, dims};
-use crate::{Attention, Heads, PAGE_TOKENS, PageId, Pass};
+use super::linear::add_products;
+use super::pool::{Pool, cell, first_seen, position};
+use super::{Gpu, LANES, PLANES, UNITS, array, dims, vector_size};
+use crate::{Attention, Heads, PAGE_TOKENS};
 
-/// A page holds a cell for each key head. A cell holds its keys as `[dim][token]` and then its values
-/// as `[token][dim]`, so that neighbouring units read neighbouring memory in both halves of attention.
-pub struct Pool<R: CubeRuntime> {
-    heads: Heads,
-    /// For each layer: a row for each page.
-    layers: Vec<CubeTensor<R>>,
-    most_pages: usize,
-    /// For each row of this pass: its position, and where in this table its text's pages are listed.
-    table: CubeTensor<R>,
-}
+/// The score of a position that is not seen. A shader may take it that there are no infinities.
+pub const UNSEEN: f32 = -1.0e38;
 
-impl<R: CubeRuntime> Pool<R> {
-    pub(super) fn new(gpu: &Gpu<R>, layers: usize, heads: Heads, dtype: DType) -> Self {
-        let page_len = 2 * PAGE_TOKENS * heads.keys * heads.dim;
-        // The other half is for a pass's rows and logits, and for the pool's growth.
-        let layer_bytes = gpu.free().map_or(usize::MAX, |free| free / 2 / layers).min(gpu.largest_buffer());
-        Self {
-            heads,
-            layers: (0..layers).map(|_| gpu.empty([1, page_len], dtype)).collect(),
-            most_pages: layer_bytes / (page_len * dtype.size()),
-            table: gpu.upload(&[0]),
-        }
-    }
-
-    pub(super) fn page_bytes(&self) -> usize {
-        self.layers.len() * dims(&self.layers[0])[1] * self.layers[0].dtype.size()
-    }
-
-    pub(super) fn most_bytes(&self) -> usize {
-        self.most_pages * self.page_bytes()
-    }
-
-    pub(super) fn prepare(&mut self, gpu: &Gpu<R>, pass: &Pass) -> io::Result<()> {
-        for layer in self.layers.iter_mut().filter(|layer| dims(layer)[0] < pass.pages_needed()) {
-            let [pages, page_len] = dims(layer);
-            let grown = pass.pages_needed().max((2 * pages).min(self.most_pages));
-            gpu.check_room(grown * page_len * layer.dtype.size())?;
-            let larger = gpu.empty([grown, page_len], layer.dtype);
-            let (count, dim) = gpu.spread(pages * page_len);
-            copy_all::launch(&gpu.client, count, dim, array(layer), array(&larger), layer.dtype.into());
-            *layer = larger;
-        }
-        let (mut table, mut pages) = (Vec::new(), Vec::new());
-        for (_, sequence) in pass.sequences() {
-            let listed_at = 2 * pass.rows() + pages.len();
-            table.extend((sequence.past..).take(sequence.new).flat_map(|at| [at as u32, listed_at as u32]));
-            pages.extend(&sequence.pages);
-        }
-        self.table = gpu.upload(&[table, pages].concat());
-        Ok(())
-    }
-
-    pub(super) fn copy_page(&mut self, gpu: &Gpu<R>, from: PageId, to: PageId) {
-        for layer in &self.layers {
-            let len = dims(layer)[1];
-            let (count, dim) = gpu.spread(len);
-            let [from, to] = [from, to].map(|page| page as usize * len);
-            copy_within::launch(&gpu.client, count, dim, array(layer), from, to, len, layer.dtype.into());
-        }
-    }
-
-    pub(super) fn attend(&mut self, gpu: &Gpu<R>, qkv: CubeTensor<R>, attention: Attention) -> CubeTensor<R> {
-        let heads = self.heads;
-        let rows = dims(&qkv)[0];
-        let layer = &self.layers[attention.layer];
-        let inputs = || [&qkv, &self.table, layer].map(array);
-
-        let (count, dim) = gpu.spread(rows * heads.keys * heads.dim);
-        let [x, table, pool] = inputs();
-        store::launch(&gpu.client, count, dim, x, table, pool, rows, heads, layer.dtype.into());
-
-        let output = gpu.empty([rows, heads.queries * heads.dim], DType::F32);
-        let (count, dim) =
-            (CubeCount::new_2d(rows as u32, heads.queries as u32), CubeDim::new_1d(heads.dim as u32));
-        let [x, table, pool] = inputs();
-        let window = attention.window.min(i32::MAX as usize);
-        attend::launch(
-            &gpu.client,
-            count,
-            dim,
-            x,
-            table,
-            pool,
-            array(&output),
-            attention.scale,
-            window,
-            heads,
-            layer.dtype.into(),
-        );
-        output
-    }
-}
-
-#[cube(launch)]
-fn copy_all<E: Float>(from: &Array<E>, to: &mut Array<E>, #[define(E)] _dtype: StorageType) {
-    if ABSOLUTE_POS < from.len() {
-        to[ABSOLUTE_POS] = from[ABSOLUTE_POS];
-    }
-}
-
-#[cube(launch)]
-fn copy_within<E: Float>(
-    pool: &mut Array<E>,
-    from: usize,
-    to: usize,
-    len: usize,
-    #[define(E)] _dtype: StorageType,
+pub fn attend<R: CubeRuntime>(
+    gpu: &Gpu<R>,
+    qkv: &CubeTensor<R>,
+    pool: &Pool<R>,
+    attention: Attention,
+    output: &CubeTensor<R>,
 ) {
-    if ABSOLUTE_POS < len {
-        pool[to + ABSOLUTE_POS] = pool[from + ABSOLUTE_POS];
-    }
+    let heads = pool.heads;
+    attend_in_f32::launch(
+        &gpu.client,
+        CubeCount::new_2d(dims(qkv)[0] as u32, heads.queries as u32),
+        CubeDim::new_1d(UNITS as u32),
+        vector_size(heads.dim),
+        array(qkv),
+        array(&pool.table),
+        array(&pool.layers[attention.layer]),
+        array(output),
+        attention.scale,
+        attention.window,
+        heads,
+        pool.dtype().into(),
+    );
 }
 
-/// Where the cell begins that holds one key head of a row's text at `position`.
+/// A score's weight in a softmax, before the division by their sum.
 #[cube]
-fn cell(table: &Array<u32>, row: usize, position: usize, head: usize, #[comptime] heads: Heads) -> usize {
-    let page = table[table[2 * row + 1] as usize + position / PAGE_TOKENS] as usize;
-    (page * heads.keys + head) * comptime!(2 * PAGE_TOKENS * heads.dim)
+pub fn weight(score: f32, greatest: f32) -> f32 {
+    select(score == UNSEEN, 0.0, f32::exp(f32::max(score - greatest, -87.0)))
 }
 
+/// A cube for each query, which reads a page for each of its planes at a time. Each unit scores one position,
+/// and then mixes its parts of its page's values into a running softmax.
 #[cube(launch)]
-fn store<E: Float>(
-    qkv: &Array<f32>,
+fn attend_in_f32<E: Float, N: Size>(
+    qkv: &Array<Vector<f32, N>>,
     table: &Array<u32>,
-    pool: &mut Array<E>,
-    rows: usize,
-    #[comptime] heads: Heads,
-    #[define(E)] _dtype: StorageType,
-) {
-    let width = comptime!(heads.keys * heads.dim);
-    let (row, column) = (ABSOLUTE_POS / width, ABSOLUTE_POS % width);
-    if row < rows {
-        let (position, part) = (table[2 * row] as usize, column % heads.dim);
-        let (start, slot) = (cell(table, row, position, column / heads.dim, heads), position % PAGE_TOKENS);
-        let key = row * comptime!(heads.qkv_width()) + comptime!(heads.queries * heads.dim) + column;
-        pool[start + part * PAGE_TOKENS + slot] = E::cast_from(qkv[key]);
-        pool[start + (PAGE_TOKENS + slot) * heads.dim + part] = E::cast_from(qkv[key + width]);
-    }
-}
-
-/// A cube for each query, and a unit for each part of a head. Positions are taken a stretch at a time:
-/// each unit scores one, and then mixes its own part of them all into a running softmax.
-#[cube(launch)]
-fn attend<E: Float>(
-    qkv: &Array<f32>,
-    table: &Array<u32>,
-    pool: &Array<E>,
+    pool: &Array<Vector<E, N>>,
     out: &mut Array<f32>,
     scale: f32,
     window: usize,
@@ -164,43 +56,127 @@ fn attend<E: Float>(
     #[define(E)] _dtype: StorageType,
 ) {
     let (row, head, unit) = (CUBE_POS_X as usize, CUBE_POS_Y as usize, UNIT_POS as usize);
-    let mut query = SharedMemory::<f32>::new(heads.dim);
-    let mut scores = SharedMemory::<f32>::new(heads.dim);
-    let mut weights = SharedMemory::<f32>::new(heads.dim);
-    let mut values = SharedMemory::<usize>::new(heads.dim);
-    query[unit] = qkv[row * comptime!(heads.qkv_width()) + head * heads.dim + unit];
+    let (plane, lane, size) = (unit / LANES, unit % LANES, pool.vector_size());
+    let parts = comptime!(heads.dim.div_ceil(LANES));
+    let query = (row * comptime!(heads.qkv_width()) + head * heads.dim) / size;
+    let last = position(table, row);
+    let first = first_seen(last, window);
 
-    let end = table[2 * row] as usize + 1;
-    let mut greatest = f32::new(-3.0e38);
+    let mut scores = SharedMemory::<f32>::new(UNITS);
+    let mut weights = SharedMemory::<f32>::new(UNITS);
+    let mut greatest = f32::new(UNSEEN);
     let mut sum = 0.0f32;
-    let mut mixed = 0.0f32;
-    for first in range_stepped(end - usize::min(end, window), end, heads.dim) {
-        let count = usize::min(end - first, heads.dim);
-        sync_cube();
-        if unit < count {
-            let start = cell(table, row, first + unit, head / comptime!(heads.queries / heads.keys), heads);
-            let slot = (first + unit) % PAGE_TOKENS;
-            let mut score = 0.0f32;
-            for part in 0..heads.dim {
-                score += query[part] * f32::cast_from(pool[start + part * PAGE_TOKENS + slot]);
+    let mut mixed = Array::<f32>::new(parts);
+    #[unroll]
+    for part in 0..parts {
+        mixed[part] = 0.0;
+    }
+    for first_page in range_stepped(first / PAGE_TOKENS, last / PAGE_TOKENS + 1, PLANES) {
+        let page_start = (first_page + plane) * PAGE_TOKENS;
+        let key_head = head / comptime!(heads.queries / heads.keys);
+        let start = cell(table, row, usize::min(page_start, last) / PAGE_TOKENS, key_head, heads);
+
+        let mut score = f32::new(UNSEEN);
+        if page_start + lane >= first && page_start + lane <= last {
+            let key = (start + lane * heads.dim) / size;
+            let mut product = 0.0f32;
+            #[unroll]
+            for step in 0..comptime!(heads.dim / size) {
+                product = add_products::<N>(product, qkv[query + step], Vector::cast_from(pool[key + step]));
             }
-            scores[unit] = score * scale;
-            values[unit] = start + (PAGE_TOKENS + slot) * heads.dim;
+            score = product * scale;
         }
+        scores[unit] = score;
         sync_cube();
+
         let before = greatest;
-        for other in 0..count {
-            greatest = f32::max(greatest, scores[other]);
+        #[unroll]
+        for slot in 0..PAGE_TOKENS {
+            greatest = f32::max(greatest, scores[plane * LANES + slot]);
         }
-        weights[unit] = f32::exp(scores[usize::min(unit, count - 1)] - greatest);
+        weights[unit] = weight(score, greatest);
         sync_cube();
-        let fade = f32::exp(f32::max(before - greatest, -87.0));
-        sum *= fade;
-        mixed *= fade;
-        for other in 0..count {
-            sum += weights[other];
-            mixed += weights[other] * f32::cast_from(pool[values[other] + unit]);
+
+        if page_start <= last {
+            let fade = weight(before, greatest);
+            sum *= fade;
+            #[unroll]
+            for slot in 0..PAGE_TOKENS {
+                sum += weights[plane * LANES + slot];
+            }
+            #[unroll]
+            for part in 0..parts {
+                let column = usize::min(part * LANES + lane, comptime!(heads.dim - 1));
+                let values = (start + (heads.dim + column) * PAGE_TOKENS) / size;
+                let mut total = mixed[part] * fade;
+                #[unroll]
+                for step in 0..comptime!(PAGE_TOKENS / size) {
+                    let some_values = Vector::<f32, N>::cast_from(pool[values + step]);
+                    #[unroll]
+                    for index in 0..size {
+                        let slot = step * size + index;
+                        // A slot past the text's end may hold anything, NaN included.
+                        let value = select(page_start + slot <= last, some_values[index], 0.0);
+                        total = fma(weights[plane * LANES + slot], value, total);
+                    }
+                }
+                mixed[part] = total;
+            }
         }
     }
-    out[(row * heads.queries + head) * heads.dim + unit] = mixed / sum;
+
+    let mut softmaxes = Softmaxes::new(1usize);
+    softmaxes.set(0, plane, greatest, sum);
+    sync_cube();
+    let share = softmaxes.share(0, plane);
+    let mut shares = SharedMemory::<f32>::new(comptime!(parts * UNITS));
+    #[unroll]
+    for part in 0..parts {
+        shares[(plane * parts + part) * LANES + lane] = mixed[part] * share;
+    }
+    sync_cube();
+    for column in range_stepped(unit, heads.dim, UNITS) {
+        let mut total = 0.0f32;
+        #[unroll]
+        for other in 0..PLANES {
+            total += shares[other * parts * LANES + column];
+        }
+        out[(row * heads.queries + head) * heads.dim + column] = total;
+    }
+}
+
+/// Each plane's softmax over its own pages, for each query of a cube.
+#[derive(CubeType)]
+pub struct Softmaxes {
+    greatest: SharedMemory<f32>,
+    sums: SharedMemory<f32>,
+}
+
+#[cube]
+impl Softmaxes {
+    pub fn new(#[comptime] queries: usize) -> Self {
+        let len = comptime!(queries * PLANES);
+        Softmaxes { greatest: SharedMemory::new(len), sums: SharedMemory::new(len) }
+    }
+
+    pub fn set(&mut self, query: usize, plane: usize, greatest: f32, sum: f32) {
+        self.greatest[query * PLANES + plane] = greatest;
+        self.sums[query * PLANES + plane] = sum;
+    }
+
+    /// What to multiply a plane's mix of values by, so that all the planes' add up to the query's output.
+    pub fn share(&self, query: usize, plane: usize) -> f32 {
+        let start = query * PLANES;
+        let mut greatest = f32::new(UNSEEN);
+        #[unroll]
+        for other in 0..PLANES {
+            greatest = f32::max(greatest, self.greatest[start + other]);
+        }
+        let mut sum = 0.0f32;
+        #[unroll]
+        for other in 0..PLANES {
+            sum = fma(self.sums[start + other], weight(self.greatest[start + other], greatest), sum);
+        }
+        weight(self.greatest[start + plane], greatest) / sum
+    }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::{catch_unwind, set_hook, take_hook};
 
-use super::{Gpu, linear};
+use super::{Faults, Gpu};
 
 /// CubeCL panics when it finds no driver or no device, and offers no way to ask first.
 fn attempt<T>(start: fn() -> T, remedy: &str) -> io::Result<T> {
@@ -18,14 +18,14 @@ fn attempt<T>(start: fn() -> T, remedy: &str) -> io::Result<T> {
 #[cfg(feature = "cuda")]
 pub fn cuda(half: bool) -> io::Result<Gpu<cubecl::cuda::CudaRuntime>> {
     use cubecl::Runtime;
+    use cudarc::driver::result::{device, mem_get_info};
 
     let start = || cubecl::cuda::CudaRuntime::client(&burn_cuda::CudaDevice::default());
     let client =
         attempt(start, "no NVIDIA GPU or driver was found; install the driver, or use --device cpu")?;
-    // CubeCL takes a quarter of the memory as its largest buffer.
-    let memory = Some(4 * client.properties().memory.max_page_size as usize);
-    let name = format!("cuda {:016x}", client.properties().checksum());
-    let gpu = Gpu { client, name, half, memory, product: linear::product };
+    let model = device::get(0).and_then(device::get_name).map_err(io::Error::other)?;
+    let free_bytes = || mem_get_info().ok().map(|(free, _total)| free);
+    let gpu = Gpu { client, name: format!("cuda {model}"), half, free_bytes, faults: Faults::watch() };
     // Kernels are compiled as they are first used, which needs more than the driver.
     let remedy = "CUDA kernels cannot be compiled; install NVRTC and the CUDA headers, and set CUDA_PATH";
     gpu.check().map_err(|error| io::Error::other(format!("{remedy} ({error})")))?;
@@ -47,9 +47,19 @@ pub fn wgpu(half: bool) -> io::Result<Gpu<burn_wgpu::WgpuRuntime>> {
     let adapter =
         ADAPTER.get_or_init(|| attempt(start, remedy)).as_ref().map_err(|_| io::Error::other(remedy))?;
     let client = WgpuRuntime::client(&Default::default());
-    let gpu = Gpu { client, name: format!("wgpu {adapter}"), half, memory: None, product: linear::product };
+    let gpu =
+        Gpu { client, name: format!("wgpu {adapter}"), half, free_bytes: || None, faults: Faults::watch() };
     gpu.check()?;
     Ok(gpu)
+}
+
+/// The device that tests run on: wgpu if it is built in, since that needs no GPU, and otherwise CUDA.
+#[doc(hidden)]
+pub fn for_tests(half: bool) -> Gpu<impl super::Runtime> {
+    cfg_select! {
+        feature = "wgpu" => wgpu(half).unwrap(),
+        _ => cuda(half).unwrap(),
+    }
 }
 
 impl<R: super::Runtime> Gpu<R> {
@@ -57,9 +67,7 @@ impl<R: super::Runtime> Gpu<R> {
     fn check(&self) -> io::Result<()> {
         use crate::Kernels;
 
-        self.run(|| {
-            let zeros = crate::Rows::<Self>::zeros([1, 1], &Default::default());
-            zeros.try_into_data().map(drop).map_err(io::Error::other)
-        })
+        self.run(|| crate::Rows::<Self>::zeros([1, 1], &Default::default()));
+        self.finish()
     }
 }

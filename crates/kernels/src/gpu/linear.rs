@@ -1,100 +1,128 @@
-//! Linear layers: our own kernel for a few rows, and burn's tiled product for more.
+//! Linear layers in f32, for any device and any size.
 
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
-use burn_cubecl::kernel::cast;
-use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::{Gpu, array, dims};
+use super::{Gpu, LANES, array, dims, vector_size};
 
-/// Up to this many rows, a product waits on the weights' memory, and a tiled one would waste most of a tile.
-const FEW_ROWS: usize = 8;
-/// The units that share one output.
-const LANES: usize = 32;
-const OUTPUTS_IN_A_CUBE: usize = 8;
+/// With more, a cube's sums would not fit in every device's shared memory.
+const PLANES: usize = 4;
 
-pub type MatmulFn<R> = fn(CubeTensor<R>, CubeTensor<R>, CubeTensor<R>);
-
-/// burn's tiled product, on tensor cores where there are any.
-pub fn product<R: CubeRuntime>(x: CubeTensor<R>, mut weight: CubeTensor<R>, output: CubeTensor<R>) {
-    weight.meta.swap(0, 1);
-    matmul(cast(x, weight.dtype), weight, Some(output), MatmulStrategy::Cube, DType::F32)
-        .expect("the shapes agree");
+/// The rows and outputs that one plane computes. Each has no more sums than a plane has lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Tile {
+    rows: usize,
+    outputs: usize,
 }
 
-pub fn linear<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, weight: &CubeTensor<R>) -> CubeTensor<R> {
-    let [rows, _] = dims(&x);
-    let [outputs, inputs] = dims(weight);
+pub fn linear<R: CubeRuntime>(
+    gpu: &Gpu<R>,
+    x: CubeTensor<R>,
+    weights: &CubeTensor<R>,
+    bias: Option<&CubeTensor<R>>,
+) -> CubeTensor<R> {
+    let ([rows, _], [outputs, inputs]) = (dims(&x), dims(weights));
+    let tile = match rows {
+        1 => Tile { rows: 1, outputs: 1 },
+        2..=4 => Tile { rows: 4, outputs: 2 },
+        _ => Tile { rows: 8, outputs: 4 },
+    };
     let output = gpu.empty([rows, outputs], DType::F32);
-    if rows > FEW_ROWS {
-        (gpu.product)(x, weight.clone(), output.clone());
-        return output;
-    }
-    let width = if inputs % 4 == 0 { 4 } else { 1 };
-    let dim = CubeDim::new_2d(LANES as u32, OUTPUTS_IN_A_CUBE as u32);
-    let count = cubecl::calculate_cube_count_elemwise(&gpu.client, outputs * LANES, dim);
-    let (x, weights, out) = (array(&x), array(weight), array(&output));
-    few_rows::launch(
+    let cubes = rows.div_ceil(tile.rows) * outputs.div_ceil(PLANES * tile.outputs);
+    let dim = CubeDim::new_2d(LANES as u32, PLANES as u32);
+    multiply_in_f32::launch(
         &gpu.client,
-        count,
+        cubecl::calculate_cube_count_elemwise(&gpu.client, cubes * PLANES * LANES, dim),
         dim,
-        width,
-        x,
-        weights,
-        out,
-        outputs,
-        inputs / width,
+        vector_size(inputs),
+        array(&x),
+        array(weights),
+        array(bias.unwrap_or(&x)),
+        array(&output),
         rows,
-        weight.dtype.into(),
+        outputs,
+        inputs / vector_size(inputs),
+        bias.is_some(),
+        tile,
+        weights.dtype.into(),
     );
     output
 }
 
-/// Each weight is read once, for all the rows.
+/// Fused by hand, so that no compiler rounds one tile's sums unlike another's.
+#[cube]
+pub fn add_products<N: Size>(sum: f32, a: Vector<f32, N>, b: Vector<f32, N>) -> f32 {
+    let mut sum = sum;
+    #[unroll]
+    for index in 0..a.size() {
+        sum = fma(a[index], b[index], sum);
+    }
+    sum
+}
+
+/// The lanes of a plane share out the inputs. Then each adds up all their sums for one place in the tile.
 #[cube(launch)]
-fn few_rows<W: Float, N: Size>(
+fn multiply_in_f32<W: Float, N: Size>(
     x: &Array<Vector<f32, N>>,
     weights: &Array<Vector<W, N>>,
+    bias: &Array<f32>,
     out: &mut Array<f32>,
+    rows: usize,
     outputs: usize,
     steps: usize,
-    #[comptime] rows: usize,
+    #[comptime] has_bias: bool,
+    #[comptime] tile: Tile,
     #[define(W)] _dtype: StorageType,
 ) {
-    let (lane, unit) = (UNIT_POS_X as usize, UNIT_POS as usize);
-    let output = CUBE_POS * OUTPUTS_IN_A_CUBE + UNIT_POS_Y as usize;
-    let mut sums = Array::<f32>::new(rows);
+    let (lane, plane) = (UNIT_POS_X as usize, UNIT_POS_Y as usize);
+    let places = comptime!(tile.rows * tile.outputs);
+    // Neighbouring cubes read the same weights.
+    let row_tiles = (rows - 1) / tile.rows + 1;
+    let first_row = CUBE_POS % row_tiles * tile.rows;
+    let first_output = (CUBE_POS / row_tiles * PLANES + plane) * tile.outputs;
+
+    let mut sums = Array::<f32>::new(places);
     #[unroll]
-    for row in 0..rows {
-        sums[row] = 0.0;
+    for place in 0..places {
+        sums[place] = 0.0;
     }
-    if output < outputs {
-        for step in range_stepped(lane, steps, LANES) {
-            let weight = Vector::<f32, N>::cast_from(weights[output * steps + step]);
+    let mut inputs = Array::<Vector<f32, N>>::new(tile.rows);
+    for step in range_stepped(lane, steps, LANES) {
+        #[unroll]
+        for row in 0..tile.rows {
+            inputs[row] = x[usize::min(first_row + row, rows - 1) * steps + step];
+        }
+        #[unroll]
+        for output in 0..tile.outputs {
+            let weight = weights[usize::min(first_output + output, outputs - 1) * steps + step];
             #[unroll]
-            for row in 0..rows {
-                let terms = weight * x[row * steps + step];
-                #[unroll]
-                for term in 0..terms.size() {
-                    sums[row] += terms[term];
-                }
+            for row in 0..tile.rows {
+                let place = row * tile.outputs + output;
+                sums[place] = add_products::<N>(sums[place], Vector::cast_from(weight), inputs[row]);
             }
         }
     }
 
-    let mut shared = SharedMemory::<f32>::new(comptime!(rows * LANES * OUTPUTS_IN_A_CUBE));
+    // One more than the lanes, so that they read from different banks.
+    let stride = comptime!(LANES + 1);
+    let mut shared = SharedMemory::<f32>::new(comptime!(PLANES * places * stride));
     #[unroll]
-    for row in 0..rows {
-        shared[unit * rows + row] = sums[row];
+    for place in 0..places {
+        shared[(plane * places + place) * stride + lane] = sums[place];
     }
     sync_cube();
-    if output < outputs && lane < rows {
+    let (row, output) = (first_row + lane / tile.outputs, first_output + lane % tile.outputs);
+    if lane < places && row < rows && output < outputs {
         let mut total = 0.0f32;
+        #[unroll]
         for other in 0..LANES {
-            total += shared[(unit - lane + other) * rows + lane];
+            total += shared[(plane * places + lane) * stride + other];
         }
-        out[lane * outputs + output] = total;
+        if has_bias {
+            total += bias[output];
+        }
+        out[row * outputs + output] = total;
     }
 }

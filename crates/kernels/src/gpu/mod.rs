@@ -1,33 +1,44 @@
 //! The kernels on a GPU, written once in CubeCL for CUDA and for wgpu.
 //!
-//! Rows are f32. Weights, the inputs of large products and the KV pool are 16-bit if the checkpoint is.
+//! Rows are f32. Weights and the KV pool are 16-bit if the checkpoint is, and so is what tensor cores read.
+//! Every sum is taken in an order that does not depend on the batch, so a row has the same bits in any.
 
 mod attention;
 mod device;
+mod fault;
 mod linear;
+mod memory;
+mod norm;
+mod pool;
 mod rowwise;
 mod selection;
+mod tensor_cores;
 
 use std::io;
 
-use burn::tensor::{Bytes, DType, Int, Shape, Tensor, TensorData, TensorMetadata, TensorPrimitive};
-use burn_cubecl::kernel::{cast, into_contiguous};
+use burn::tensor::{DType, Tensor, TensorMetadata, TensorPrimitive};
+use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{CubeBackend, CubeRuntime};
 use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, CubeDim};
 
-use self::attention::Pool;
 #[cfg(feature = "cuda")]
 pub use self::device::cuda;
+pub use self::device::for_tests;
 #[cfg(feature = "wgpu")]
 pub use self::device::wgpu;
+use self::fault::Faults;
+use self::pool::Pool;
 pub use self::selection::{Change, SelectionReply, SelectionRequest};
 use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
 
 pub use burn_cubecl::CubeRuntime as Runtime;
 
-/// The units that work together on a row.
+/// The units of a cube: the threads of a block, in CUDA's words.
 const UNITS: usize = 256;
+/// The units of a plane: the threads of a warp.
+const LANES: usize = 32;
+const PLANES: usize = UNITS / LANES;
 
 /// The kernels on one device. Clones share it.
 #[derive(Clone)]
@@ -36,56 +47,17 @@ pub struct Gpu<R: CubeRuntime> {
     name: String,
     /// Whether 16-bit weights stay 16-bit.
     half: bool,
-    /// The device's memory, where the driver says.
-    memory: Option<usize>,
-    /// burn's matrix product takes minutes to compile. Through a pointer, only this crate compiles it.
-    product: linear::MatmulFn<R>,
+    /// Asks the driver for the bytes that no program is using.
+    free_bytes: fn() -> Option<usize>,
+    faults: Faults,
 }
 
 impl<R: CubeRuntime> Gpu<R> {
-    /// How the device holds a checkpoint's elements. WGSL has no bf16.
-    fn dtype(&self, element: Element) -> DType {
-        let choices = match element {
-            Element::Bf16 if self.half => &[DType::BF16, DType::F16][..],
-            Element::F16 if self.half => &[DType::F16],
-            _ => &[],
-        };
-        let is_supported =
-            |dtype: &DType| self.client.properties().supports_type(cubecl::ir::StorageType::from(*dtype));
-        choices.iter().copied().find(is_supported).unwrap_or(DType::F32)
-    }
-
-    fn largest_buffer(&self) -> usize {
-        // The kernels index with 32 bits.
-        self.client.properties().memory.max_page_size.min(u32::MAX.into()) as usize
-    }
-
-    fn check_room(&self, bytes: usize) -> io::Result<()> {
-        let most = self.largest_buffer().min(self.free().unwrap_or(usize::MAX));
-        if bytes > most {
-            return Err(io::Error::other(format!(
-                "{} MB are needed at once, and the GPU has room for {} MB",
-                bytes >> 20,
-                most >> 20
-            )));
-        }
-        Ok(())
-    }
-
-    fn free(&self) -> Option<usize> {
-        Some(self.memory?.saturating_sub(self.client.memory_usage().ok()?.bytes_in_use as usize))
-    }
-
-    fn tensor(&self, handle: cubecl::server::Handle, shape: [usize; 2], dtype: DType) -> CubeTensor<R> {
-        CubeTensor::new_contiguous(self.client.clone(), Default::default(), Shape::new(shape), handle, dtype)
-    }
-
-    fn empty(&self, shape: [usize; 2], dtype: DType) -> CubeTensor<R> {
-        self.tensor(self.client.empty(shape[0] * shape[1] * dtype.size()), shape, dtype)
-    }
-
-    fn upload(&self, words: &[u32]) -> CubeTensor<R> {
-        self.tensor(self.client.create_from_slice(bytemuck::cast_slice(words)), [1, words.len()], DType::U32)
+    /// Waits for the device, and fails if anything that it was given has failed.
+    pub fn finish(&self) -> io::Result<()> {
+        let synced = self.run(|| cubecl::future::block_on(self.client.sync()));
+        self.faults.check()?;
+        synced.map_err(io::Error::other)
     }
 
     /// A launch with a unit for each of `len` values.
@@ -93,6 +65,11 @@ impl<R: CubeRuntime> Gpu<R> {
         let dim = CubeDim::new_1d(UNITS as u32);
         (cubecl::calculate_cube_count_elemwise(&self.client, len, dim), dim)
     }
+}
+
+/// How many values to load at once from rows of `len`. WGSL's longest vector has four.
+fn vector_size(len: usize) -> usize {
+    if len.is_multiple_of(4) { 4 } else { 1 }
 }
 
 type Backend<R> = CubeBackend<R, f32, i32, u32>;
@@ -131,27 +108,32 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
     }
 
     fn matrix(&self, parts: &[Stored]) -> io::Result<CubeTensor<R>> {
-        let is_uniform = parts.iter().all(|part| part.element == parts[0].element);
-        let dtype = self.dtype(if is_uniform { parts[0].element } else { Element::F32 });
-        let shape = [parts.iter().map(|part| part.outputs).sum(), parts[0].inputs];
-        self.check_room(shape[0] * shape[1] * dtype.size())?;
-        let values = TensorData::new(parts.iter().flat_map(Stored::values).collect(), shape);
-        let bytes: Bytes = values.convert_dtype(dtype).bytes;
-        Ok(self.tensor(self.client.create(bytes), shape, dtype))
+        self.upload_weights(parts)
     }
 
     fn embed(&self, table: &CubeTensor<R>, ids: &[u32]) -> Rows<Self> {
-        let chosen = rows(table.clone()).select(0, Tensor::<_, 1, Int>::from_data(ids, &Default::default()));
-        rows(cast(dense(chosen), DType::F32))
+        rows(rowwise::take_rows(self, table, ids))
     }
 
     fn linear(&self, x: Rows<Self>, weight: &CubeTensor<R>, bias: Option<&Vector<Self>>) -> Rows<Self> {
-        let product = rows(linear::linear(self, dense(x), weight));
-        if let Some(bias) = bias { product + bias.clone().unsqueeze() } else { product }
+        let (x, bias) = (dense(x), bias.cloned().map(dense));
+        if tensor_cores::can_multiply(self, weight.dtype, dims(weight)[1]) {
+            rows(tensor_cores::linear(self, x, weight, bias.as_ref()))
+        } else {
+            rows(linear::linear(self, x, weight, bias.as_ref()))
+        }
     }
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {
-        rows(rowwise::norm(self, dense(x), norm))
+        rows(norm::norm(self, dense(x), norm))
+    }
+
+    fn norm_heads(&self, qkv: Rows<Self>, heads: Heads, norms: &[Norm<Self>; 2]) -> Rows<Self> {
+        rows(norm::norm_heads(self, dense(qkv), heads, norms))
+    }
+
+    fn add(&self, x: Rows<Self>, y: Rows<Self>) -> Rows<Self> {
+        rows(rowwise::add(self, dense(x), dense(y)))
     }
 
     fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
@@ -182,11 +164,21 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
         pool.prepare(self, pass)
     }
 
-    fn copy_page(&self, pool: &mut Pool<R>, from: PageId, to: PageId) {
-        pool.copy_page(self, from, to);
+    fn copy_pages(&self, pool: &mut Pool<R>, copies: &[(PageId, PageId)]) {
+        pool.copy_pages(self, copies);
     }
 
     fn attend(&self, qkv: Rows<Self>, pool: &mut Pool<R>, attention: Attention, _: &Pass) -> Rows<Self> {
-        rows(pool.attend(self, dense(qkv), attention))
+        let qkv = dense(qkv);
+        pool.store(self, &qkv, attention.layer);
+        // The kernels count in 32 bits.
+        let attention = Attention { window: attention.window.min(i32::MAX as usize), ..attention };
+        let output = self.empty([dims(&qkv)[0], pool.heads.queries * pool.heads.dim], DType::F32);
+        if tensor_cores::can_multiply(self, pool.dtype(), pool.heads.dim) {
+            tensor_cores::attend(self, &qkv, pool, attention, &output);
+        } else {
+            attention::attend(self, &qkv, pool, attention, &output);
+        }
+        rows(output)
     }
 }

@@ -5,68 +5,64 @@ use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::{Gpu, UNITS, array, dense, dims};
-use crate::{Activation, Heads, Norm};
+use super::{Gpu, array, dims, vector_size};
+use crate::{Activation, Heads};
 
-pub fn norm<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, norm: &Norm<Gpu<R>>) -> CubeTensor<R> {
-    let output = gpu.empty(dims(&x), DType::F32);
-    let weight = dense(norm.weight.clone());
-    let bias = norm.bias.clone().map_or(weight.clone(), dense);
-    let (count, dim) = gpu.spread(dims(&x)[0] * UNITS);
-    let [x, weight, bias, out] = [&x, &weight, &bias, &output].map(array);
-    normalise::launch(&gpu.client, count, dim, x, weight, bias, out, norm.epsilon, norm.bias.is_some());
+/// The rows `ids` of `table`, in f32.
+pub fn take_rows<R: CubeRuntime>(gpu: &Gpu<R>, table: &CubeTensor<R>, ids: &[u32]) -> CubeTensor<R> {
+    let width = dims(table)[1];
+    let output = gpu.empty([ids.len(), width], DType::F32);
+    let (count, dim) = gpu.spread(ids.len() * width);
+    let [from, ids, out] = [table, &gpu.upload(ids), &output].map(array);
+    take::launch(&gpu.client, count, dim, from, ids, out, width, table.dtype.into());
     output
 }
 
-/// The sum of every unit's `own`.
-#[cube]
-fn total(own: f32) -> f32 {
-    let (mut shared, unit) = (SharedMemory::<f32>::new(UNITS), UNIT_POS as usize);
-    shared[unit] = own;
-    sync_cube();
-    #[unroll]
-    for level in 0..comptime!(UNITS.ilog2() as usize) {
-        let half = comptime!(UNITS >> (level + 1));
-        if unit < half {
-            shared[unit] += shared[unit + half];
-        }
-        sync_cube();
+#[cube(launch)]
+fn take<E: Float>(
+    table: &Array<E>,
+    ids: &Array<u32>,
+    out: &mut Array<f32>,
+    width: usize,
+    #[define(E)] _dtype: StorageType,
+) {
+    if ABSOLUTE_POS < out.len() {
+        let row = ids[ABSOLUTE_POS / width] as usize;
+        out[ABSOLUTE_POS] = f32::cast_from(table[row * width + ABSOLUTE_POS % width]);
     }
-    shared[0]
+}
+
+/// A copy of f32 rows, as `dtype`.
+pub fn convert<R: CubeRuntime>(gpu: &Gpu<R>, x: &CubeTensor<R>, dtype: DType) -> CubeTensor<R> {
+    let output = gpu.empty(dims(x), dtype);
+    let size = vector_size(dims(x)[1]);
+    let (count, dim) = gpu.spread(x.meta.num_elements() / size);
+    copy_as::launch(&gpu.client, count, dim, size, array(x), array(&output), dtype.into());
+    output
 }
 
 #[cube(launch)]
-fn normalise(
-    x: &Array<f32>,
-    weight: &Array<f32>,
-    bias: &Array<f32>,
-    out: &mut Array<f32>,
-    epsilon: f32,
-    #[comptime] centres: bool,
+fn copy_as<E: Float, N: Size>(
+    x: &Array<Vector<f32, N>>,
+    out: &mut Array<Vector<E, N>>,
+    #[define(E)] _dtype: StorageType,
 ) {
-    let (width, unit) = (weight.len(), UNIT_POS as usize);
-    let start = CUBE_POS * width;
-    if start >= x.len() {
-        terminate!();
+    if ABSOLUTE_POS < x.len() {
+        out[ABSOLUTE_POS] = Vector::cast_from(x[ABSOLUTE_POS]);
     }
-    let mut mean = 0.0f32;
-    if centres {
-        for at in range_stepped(unit, width, UNITS) {
-            mean += x[start + at];
-        }
-        mean = total(mean) / width as f32;
-    }
-    let mut squares = 0.0f32;
-    for at in range_stepped(unit, width, UNITS) {
-        squares += (x[start + at] - mean) * (x[start + at] - mean);
-    }
-    let size = f32::sqrt(total(squares) / width as f32 + epsilon);
-    for at in range_stepped(unit, width, UNITS) {
-        let mut value = (x[start + at] - mean) / size * weight[at];
-        if centres {
-            value += bias[at];
-        }
-        out[start + at] = value;
+}
+
+pub fn add<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, y: CubeTensor<R>) -> CubeTensor<R> {
+    let output = gpu.empty(dims(&x), DType::F32);
+    let (count, dim) = gpu.spread(x.meta.num_elements());
+    sum::launch(&gpu.client, count, dim, array(&x), array(&y), array(&output));
+    output
+}
+
+#[cube(launch)]
+fn sum(x: &Array<f32>, y: &Array<f32>, out: &mut Array<f32>) {
+    if ABSOLUTE_POS < out.len() {
+        out[ABSOLUTE_POS] = x[ABSOLUTE_POS] + y[ABSOLUTE_POS];
     }
 }
 

@@ -5,18 +5,22 @@
 use std::io;
 use std::task::{Context, Poll, Waker};
 
-use burn::tensor::{DType, Int, Tensor};
+use burn::tensor::{DType, Tensor};
 use burn_cubecl::CubeRuntime;
+use burn_cubecl::tensor::CubeTensor;
 use cubecl::bytes::Bytes;
 use cubecl::future::DynFut;
 use cubecl::prelude::*;
 use cubecl::server::{Handle, ServerError};
+use rayon::prelude::*;
 
 use super::{Gpu, UNITS, array, dense};
 use crate::{Kernels, Rows};
 
 const REMOVED: u32 = f32::NEG_INFINITY.to_bits();
 const SIGN: u32 = 1 << 31;
+/// One cube reads a whole row, so it must not wait for each value in turn.
+const LOADS_AT_ONCE: usize = 32;
 
 /// A change to one value, with a finite number. A removed value stays removed, and no other overflows.
 #[derive(Clone, Copy)]
@@ -64,15 +68,21 @@ impl<R: CubeRuntime> Gpu<R> {
             requests.iter().map(|request| request.best.as_ref().map(|best| best.1)).collect();
         let width = requests[0].rows.dims()[1];
         let places = 1 + counts.iter().flatten().max().unwrap_or(&0);
+        let has_whole_rows = !whole.is_empty();
         let read = self.run(|| {
             let best = (!narrow.is_empty()).then(|| self.best(&narrow, places).handle);
-            let rows = (!whole.is_empty()).then(|| gather(&whole).handle);
+            let rows = has_whole_rows.then(|| gather(self, &whole).handle);
             start_read(self.client.clone(), best.into_iter().chain(rows).collect())
         });
+        let faults = self.faults.clone();
         move || {
-            let bytes = cubecl::future::block_on(read).map_err(io::Error::other)?;
+            let bytes = cubecl::future::block_on(read);
+            faults.check()?;
+            let bytes = bytes.map_err(io::Error::other)?;
             let mut best = bytes[0].chunks(8 * places).map(bytemuck::pod_collect_to_vec::<u8, [u32; 2]>);
-            let mut rows = bytes[bytes.len() - 1].chunks(4 * width).map(bytemuck::pod_collect_to_vec);
+            let whole_rows: &[u8] = if has_whole_rows { &bytes[bytes.len() - 1] } else { &[] };
+            let rows: Vec<_> = whole_rows.par_chunks(4 * width).map(bytemuck::pod_collect_to_vec).collect();
+            let mut rows = rows.into_iter();
             let pair = |&[column, bits]: &[u32; 2]| (column, f32::from_bits(bits));
             let reply = |count: Option<usize>| match count {
                 Some(count) => {
@@ -88,8 +98,8 @@ impl<R: CubeRuntime> Gpu<R> {
         }
     }
 
-    fn best(&self, requests: &[&SelectionRequest<R>], places: usize) -> burn_cubecl::tensor::CubeTensor<R> {
-        let rows = gather(requests);
+    fn best(&self, requests: &[&SelectionRequest<R>], places: usize) -> CubeTensor<R> {
+        let rows = gather(self, requests);
         let width = requests[0].rows.dims()[1];
         let found = self.empty([requests.len(), 2 * places], DType::U32);
         let find = |first: usize, end: usize| {
@@ -144,12 +154,14 @@ fn start_read<R: CubeRuntime>(
 }
 
 /// A copy of the rows, since several texts may be asking about one.
-fn gather<R: CubeRuntime>(requests: &[&SelectionRequest<R>]) -> burn_cubecl::tensor::CubeTensor<R> {
+fn gather<R: CubeRuntime>(gpu: &Gpu<R>, requests: &[&SelectionRequest<R>]) -> CubeTensor<R> {
     let of_one_pass = |requests: &[&SelectionRequest<R>]| {
         let rows: Vec<u32> = requests.iter().map(|request| request.row as u32).collect();
-        requests[0].rows.clone().select(0, Tensor::<_, 1, Int>::from_data(&rows[..], &Default::default()))
+        gpu.embed(&dense(requests[0].rows.clone()), &rows)
     };
-    dense(Tensor::cat(requests.chunk_by(|a, b| std::ptr::eq(a.rows, b.rows)).map(of_one_pass).collect(), 0))
+    let mut passes: Vec<_> =
+        requests.chunk_by(|a, b| std::ptr::eq(a.rows, b.rows)).map(of_one_pass).collect();
+    dense(if passes.len() == 1 { passes.remove(0) } else { Tensor::cat(passes, 0) })
 }
 
 /// The first unit of each value's run of changes gathers the value, makes them all, and scatters it.
@@ -232,10 +244,14 @@ fn take_greatest(
     let mut columns = SharedMemory::<u32>::new(UNITS);
     let mut own_rank = 0u32;
     let mut own_column = 0u32;
-    for column in range_stepped(unit, width, UNITS) {
-        if rank(rows[start + column]) > own_rank {
-            own_rank = rank(rows[start + column]);
-            own_column = column as u32;
+    for first_column in range_stepped(unit, width, comptime!(LOADS_AT_ONCE * UNITS)) {
+        #[unroll]
+        for load in 0..LOADS_AT_ONCE {
+            let column = first_column + load * UNITS;
+            let candidate = rank(rows[start + usize::min(column, width - 1)]);
+            let is_better = column < width && candidate > own_rank;
+            own_rank = select(is_better, candidate, own_rank);
+            own_column = select(is_better, column as u32, own_column);
         }
     }
     for place in first..end {

@@ -1,10 +1,12 @@
 //! On a GPU the logits stay where they are, and the controller asks about them.
 
 use std::any::Any;
+use std::io;
 use std::sync::Arc;
 
 use unloop_core::{
-    Answer, Answers, DeviceRow, DeviceRows, Edit, Narrowing, Question, Row, Shortlist, Token, failure,
+    Answer, Answers, DeviceRow, DeviceRows, Edit, Error, Narrowing, Question, Result, Row, Shortlist, Token,
+    failure,
 };
 use unloop_kernels::Rows;
 use unloop_kernels::gpu::{Change, Gpu, Runtime, SelectionReply, SelectionRequest};
@@ -22,18 +24,20 @@ impl<R: Runtime> super::LogitsTransfer for Gpu<R> {
         let pass = Arc::new(PassLogits { gpu: self.clone(), rows });
         (0..count).map(|row| Row::Device(DeviceRow::new(pass.clone(), row))).collect()
     }
+
+    fn finish(&self) -> Result<()> {
+        Gpu::finish(self).map_err(failed)
+    }
+}
+
+fn failed(cause: io::Error) -> Error {
+    failure!("the GPU failed; if it is out of memory, lower --batch or --kv-memory").because(cause)
 }
 
 impl<R: Runtime> DeviceRows for PassLogits<R> {
     fn ask(&self, questions: &[Question]) -> Answers {
         let replies = self.gpu.select(&questions.iter().map(request).collect::<Vec<_>>());
-        Box::new(|| match replies() {
-            Ok(replies) => Ok(replies.into_iter().map(answer).collect()),
-            Err(error) => {
-                Err(failure!("the GPU failed; if it is out of memory, lower --batch or --kv-memory")
-                    .because(error))
-            }
-        })
+        Box::new(|| Ok(replies().map_err(failed)?.into_iter().map(answer).collect()))
     }
 }
 
@@ -56,7 +60,7 @@ fn answer(reply: SelectionReply) -> Answer {
     }
 }
 
-#[cfg(all(test, feature = "wgpu"))]
+#[cfg(test)]
 mod tests {
     use rand::RngExt;
     use rand::seq::IndexedRandom;
@@ -84,7 +88,7 @@ mod tests {
     #[test]
     #[ignore = "needs a GPU, or Mesa's software Vulkan"]
     fn edits_and_shortlists_equal_the_host_s() {
-        let gpu = unloop_kernels::gpu::wgpu(false).unwrap();
+        let gpu = unloop_kernels::gpu::for_tests(false);
         for (seed, width) in (0..).zip([1, 3, 257, 5000, 70_000]) {
             let rng = &mut seeded(seed);
             // Few values, so that there are ties, and powers of two, which every device divides exactly.
