@@ -115,7 +115,7 @@ class Contest:
         return time.perf_counter() - started
 
     def time(self, case: Case) -> None:
-        """Prints the seconds from the prompts to the last token. Loading and warming up are left out."""
+        """Prints the seconds from the prompts to the last token. Loading is left out, and a short run comes first."""
         new_tokens, rounds = self.arguments.new_tokens, range(self.arguments.rounds)
         self.ours(case, 8), self.theirs(case, 8)
         ours, theirs = (statistics.median(side(case, new_tokens) for _ in rounds) for side in (self.ours, self.theirs))
