@@ -56,7 +56,7 @@ fn answer(mut stream: TcpStream, server: &Mutex<Server>) -> std::io::Result<()> 
         Ok(Err(_)) => ("404 Not Found\r\nx-error-code: EntryNotFound", Vec::new()),
         Err(status) => (status, Vec::new()),
     };
-    let (len, tag) = (body.len(), Sha256::digest(&body));
+    let (len, tag) = (body.len(), hex::encode(Sha256::digest(&body)));
     let mut fault = None;
     if method == "GET" {
         let mut server = server.lock().unwrap();
@@ -71,7 +71,7 @@ fn answer(mut stream: TcpStream, server: &Mutex<Server>) -> std::io::Result<()> 
         _ => {}
     }
     let headers =
-        format!("x-repo-commit: {COMMIT}\r\netag: \"{tag:x}\"\r\ncontent-length: {len}\r\nconnection: close");
+        format!("x-repo-commit: {COMMIT}\r\netag: \"{tag}\"\r\ncontent-length: {len}\r\nconnection: close");
     write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n")?;
     match fault {
         Some(Fault::Stall) => std::thread::sleep(Duration::from_secs(60)),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sysinfo::System;
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
 use unloop_core::{AnyModel, Error, Precision, Result, Vocabulary, mistake};
 
 /// What the lab needs from the program around it: models, downloads, and someone to tell.
@@ -43,8 +43,7 @@ pub fn needs_python(plugin: &Path) -> Error {
 }
 
 pub(crate) fn hardware() -> String {
-    let mut system = System::new();
-    system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
-    let cpu = system.cpus().first().map_or("", |cpu| cpu.brand().trim());
+    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    let cpu = system.iter().flat_map(System::cpus).next().map_or("", |cpu| cpu.brand().trim());
     format!("{cpu} ({}), {} threads", std::env::consts::ARCH, rayon::current_num_threads())
 }

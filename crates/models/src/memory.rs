@@ -7,7 +7,7 @@ use unloop_core::{Result, failure};
 
 /// All the memory and what is free of it, within any container's or cluster job's limit. 0 is unknown.
 fn total_and_free() -> [u64; 2] {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return [0, 0] };
     system.refresh_memory();
     let own = sysinfo::get_current_pid().ok().and_then(|pid| {
         system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);

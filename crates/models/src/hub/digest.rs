@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use digest_io::HashWriter;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -13,9 +14,10 @@ pub fn is_hex(text: &str, len: usize) -> bool {
 
 /// Whether a file has the digest `etag`: SHA-256 for a large one, and git's for the rest. A mirror's own tag proves nothing.
 pub fn has_digest(path: &Path, etag: &str) -> io::Result<bool> {
-    fn hash(mut hasher: impl Digest + io::Write, mut file: File) -> io::Result<String> {
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, &mut file), &mut hasher)?;
-        Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    fn hash(hasher: impl Digest, file: File) -> io::Result<String> {
+        let mut hasher = HashWriter::new_from_parts(hasher, io::sink());
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut hasher)?;
+        Ok(hex::encode(hasher.finalize()))
     }
 
     let file = File::open(path)?;

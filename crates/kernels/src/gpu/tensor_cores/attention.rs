@@ -138,7 +138,7 @@ fn attend_on_tensor_cores<E: Float>(
             // A slot past the text's end may hold anything, NaN included.
             #[unroll]
             for slot in 0..RUN {
-                run[slot] = select(own_start + slot <= last, run[slot], E::new(0.0));
+                run[slot] = select(own_start + slot <= last, run[slot], E::new(0.0f32));
             }
             add_chunk::<E>(weights[0], weights[1], run, &mut mixed, block);
         }
