@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 #: What tells one text of a run from another.
 _IDENTITY = ["model", "arm", "prompt_id", "turn", "seed"]
+_TABLES = ["summary", "comparisons", "pairwise"]
 _OF_RECORD = ["prompt", "text", "tokens", "error"]
 
 
@@ -33,6 +34,8 @@ class Run:
     """A row for each model and arm: each metric, and its interval."""
     comparisons: "pandas.DataFrame" = dataclasses.field(repr=False)
     """Each arm against the baseline, on each metric."""
+    pairwise: "pandas.DataFrame" = dataclasses.field(repr=False)
+    """Each arm against each other, on the main table's metrics."""
     texts: "pandas.DataFrame" = dataclasses.field(repr=False)
     """A row for each generation: its prompt, text and tokens, and its own value of each metric."""
 
@@ -48,7 +51,8 @@ class Run:
         texts = pandas.DataFrame(rows, columns=_IDENTITY + _OF_RECORD)
         metrics = pandas.read_parquet(folder / "metrics.parquet")
         texts = texts.merge(metrics, "left", on=_IDENTITY, suffixes=("", "_metric"))
-        return cls(folder, _read_csv(folder / "summary.csv"), _read_csv(folder / "comparisons.csv"), texts)
+        summary, comparisons, pairwise = (_read_csv(folder / f"{name}.csv") for name in _TABLES)
+        return cls(folder, summary, comparisons, pairwise, texts)
 
 
 def _read_csv(file: Path) -> "pandas.DataFrame":

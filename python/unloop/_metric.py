@@ -41,12 +41,13 @@ def metric(
     """Adds a function of a `Sample` to every report and `score`, as the mean of its values.
 
     It returns a number, or `None` for a text that has none. `goal` says which way is better. Texts are cut to a
-    common length before arms are compared, unless `whole_text` is set.
+    common length before arms are compared, unless `whole_text` is set. Reports show its docstring.
     """
 
     def register(function: Function) -> Function:
         own_name = name or function.__name__
-        _native.add_metric(own_name, goal, whole_text, own_name not in _names, _guarded(own_name, function))
+        about = " ".join((function.__doc__ or "").split())
+        _native.add_metric(own_name, about, goal, whole_text, own_name not in _names, _guarded(own_name, function))
         _names.add(own_name)
         return function
 

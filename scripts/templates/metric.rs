@@ -8,7 +8,8 @@ fn measure(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::share("my_idea", Goal::Lower, measure)]
+    let about = "The share of words that equal the word before them.";
+    vec![Metric::share("my_idea", Goal::Lower, measure).described("doubled words", about)]
 }
 
 register_metric!(metrics);

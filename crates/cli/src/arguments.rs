@@ -302,7 +302,7 @@ pub struct Scan {
 
 #[derive(Args)]
 pub struct Report {
-    /// Run folders. The first one's first arm is the baseline
+    /// Run folders
     #[arg(required = true, value_name = "DIR")]
     pub runs: Vec<PathBuf>,
     /// Where the report goes [default: the run's folder, or for several, reports/A-vs-B]
@@ -311,6 +311,18 @@ pub struct Report {
     /// A table of scores made elsewhere, with the columns arm and prompt_id. Repeatable
     #[arg(long, value_name = "FILE")]
     pub extra: Vec<PathBuf>,
+    /// A score of those tables of which more is better. Repeatable
+    #[arg(long, value_name = "SCORE", requires = "extra")]
+    pub higher_is_better: Vec<String>,
+    /// A score of those tables of which less is better. Repeatable
+    #[arg(long, value_name = "SCORE", requires = "extra")]
+    pub lower_is_better: Vec<String>,
+    /// The arm that the others are compared with [default: the first]
+    #[arg(long, value_name = "ARM")]
+    pub baseline: Option<String>,
+    /// The main table's metrics, with commas between [default: the experiment's `metrics`]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub metrics: Vec<String>,
 }
 
 #[derive(Args)]

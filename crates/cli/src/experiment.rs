@@ -21,11 +21,20 @@ fn report_folder(given: Option<PathBuf>, name: &str) -> PathBuf {
 fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<()> {
     for section in &summary.sections {
         writeln!(out, "{}", printable(&section.model))?;
-        let header = ["arm".to_owned()].into_iter().chain(section.table.columns.iter().cloned()).collect();
+        let header = ["arm", "n"]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(section.table.columns.iter().map(|column| column.name.clone()))
+            .collect();
         let rows = section.table.rows.iter().map(|row| {
-            [&row.arm].into_iter().chain(row.figures.iter().map(|figure| &figure.value)).cloned().collect()
+            let figures = row.figures.iter().map(|figure| figure.value.clone());
+            [row.arm.clone(), row.texts.to_string()].into_iter().chain(figures).collect()
         });
         table(out, 1, [header].into_iter().chain(rows))?;
+        writeln!(out)?;
+        for sentence in &section.answer {
+            writeln!(out, "{}", printable(&sentence.to_string()))?;
+        }
         writeln!(out)?;
     }
     for note in &summary.notes {
@@ -75,11 +84,19 @@ pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
     }
 }
 
-pub fn report(out: &mut impl Write, host: &dyn Host, Report { runs, out: folder, extra }: Report) -> Outcome {
+pub fn report(out: &mut impl Write, host: &dyn Host, arguments: Report) -> Outcome {
+    let Report { runs, out: folder, extra, higher_is_better, lower_is_better, baseline, metrics } = arguments;
     let names: Vec<_> =
         runs.iter().map(|run| run.file_name().unwrap_or_default().to_string_lossy()).collect();
     let own = (runs.len() == 1).then(|| runs[0].clone());
-    let options = ReportOptions { out: report_folder(folder.or(own), &names.join("-vs-")), extra };
+    let options = ReportOptions {
+        out: report_folder(folder.or(own), &names.join("-vs-")),
+        extra,
+        higher_is_better,
+        lower_is_better,
+        baseline,
+        metrics,
+    };
     Ok(print(out, &unloop_lab::report(host, &runs, &options)?, &options.out)?)
 }
 

@@ -22,7 +22,7 @@ mod tune;
 
 pub use experiment::{Experiment, Overrides};
 pub use host::{Host, needs_python};
-pub use report::{ReportOptions, Section, Summary, Table, report};
+pub use report::{ReportOptions, Section, Sentence, Summary, Table, report};
 pub use run::{Forecast, Ran, RunOptions, forecast, run};
 pub use scan::{Finding, ScanOptions, scan};
 pub use score::{ScoreOptions, score};

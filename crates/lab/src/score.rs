@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use unloop_core::{Model, Precision, Result, read_text, require};
-use unloop_metrics::{Corpus, Metric, Setting, Text};
+use unloop_metrics::{Corpus, Metric, Role, Setting, Text};
 use unloop_strategies::{Files, phrase_list};
 
 use crate::dataset::{Row, read_rows};
@@ -87,7 +87,8 @@ pub fn score(host: &dyn Host, file: &Path, options: &ScoreOptions) -> Result<Vec
     let texts: Vec<Text> = (0..passages.len()).map(text).collect();
     let corpus = Corpus::new(&texts);
     let metrics = Metric::all(&Setting { phrases, ..Setting::default() });
-    let known = metrics.into_iter().filter(|metric| options.tokenizer.is_some() || metric.name != "length");
+    let known =
+        metrics.into_iter().filter(|metric| options.tokenizer.is_some() || metric.role != Role::Length);
     Ok(known.filter_map(|metric| Some((metric.name.clone(), metric.of(&corpus)?))).collect())
 }
 

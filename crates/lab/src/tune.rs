@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use toml::{Table, Value};
 use unloop_core::{Result, failure, mistake, require};
+use unloop_metrics::Role;
 
-use crate::analysis::{Analysis, Cell, Study};
+use crate::analysis::{Analysis, Cell, MetricChoice, Study};
 use crate::dataset::Selection;
 use crate::experiment::{Arm, ArmFamily, Axis, Experiment, Point, substitute};
 use crate::host::Host;
@@ -160,7 +161,8 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
             return Err(error);
         }
         let study = Study::new(host, &[view], Some(&folder))?;
-        let results = results(&Analysis::new(&study), options.target)?;
+        let analysis = Analysis::new(&study);
+        let results = results(&analysis, options.target)?;
         for search in &mut searches {
             let trials = search.trials.iter().map(|(name, place)| {
                 (Tuned { trials: search.trials.len(), ..results[name].clone() }, place.clone())
@@ -169,7 +171,7 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
                 .min_by(|a, b| a.0.rank().partial_cmp(&b.0.rank()).unwrap_or(std::cmp::Ordering::Equal));
         }
         if count == options.budget {
-            publish(&study, &folder)?;
+            publish(&analysis, &[], &folder)?;
         }
     }
 
@@ -185,20 +187,24 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
 
 /// Each trial's figures, averaged over the models.
 fn results(analysis: &Analysis, target: Option<f64>) -> Result<IndexMap<String, Tuned>> {
-    let mean = |name: &str, cells: &mut dyn Iterator<Item = &Cell>| {
-        let values: Vec<f64> =
-            cells.filter_map(|cell| cell.estimates[analysis.metric(name)?].value).collect();
+    // Trials are ranked by the same metrics, whichever the experiment shows or its texts leave blank.
+    let usual = MetricChoice::new(&analysis.metrics, None, |_| true);
+    let mean = |role: Role, cells: &mut dyn Iterator<Item = &Cell>| {
+        let metric = usual.lead(role)?;
+        let values: Vec<f64> = cells.filter_map(|cell| cell.estimates[metric].value).collect();
         (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
     };
     let of_arm =
-        |name: &str, arm: usize| mean(name, &mut analysis.panels.iter().map(|findings| &findings.arms[arm]));
-    let human = mean("seq_rep_4", &mut analysis.panels.iter().filter_map(|findings| findings.human.as_ref()));
+        |role, arm: usize| mean(role, &mut analysis.panels.iter().map(|findings| &findings.arms[arm]));
+    let human =
+        mean(Role::Repetition, &mut analysis.panels.iter().filter_map(|findings| findings.human.as_ref()));
     let target =
         target.or(human).ok_or_else(|| mistake!("the references are too short to aim at; give --target"))?;
     let trial = |(arm, cell): (usize, &Cell)| {
         let [repetition, damage] =
-            ["seq_rep_4", "judge_shock"].map(|name| of_arm(name, arm).unwrap_or(f64::INFINITY));
-        let stops_early = of_arm("length", arm) < of_arm("length", 0).map(|length| LEAST_LENGTH * length);
+            [Role::Repetition, Role::Damage].map(|role| of_arm(role, arm).unwrap_or(f64::INFINITY));
+        let stops_early =
+            of_arm(Role::Length, arm) < of_arm(Role::Length, 0).map(|length| LEAST_LENGTH * length);
         let name = cell.column.facts.name.clone();
         (name.clone(), Tuned { name, trials: 1, repetition, target, damage, stops_early })
     };

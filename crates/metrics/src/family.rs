@@ -71,3 +71,13 @@ fn a_family_added_at_run_time_is_measured() {
     MetricFamily::new("added", metrics).add().unwrap();
     assert_eq!(crate::testing::value("bytes", &["a", "abc"]), Some(2.0));
 }
+
+#[test]
+fn every_built_in_metric_says_what_it_means() {
+    let setting = Setting { fields: vec!["body".into()], ..Setting::default() };
+    for registration in inventory::iter::<Registration> {
+        for metric in (registration.0().metrics)(&setting) {
+            assert!(metric.about.ends_with('.'), "{} needs `.described(title, about)`", metric.name);
+        }
+    }
+}

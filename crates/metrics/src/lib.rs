@@ -14,12 +14,12 @@ mod text;
 pub use clusters::Clusters;
 pub use corpus::{Corpus, Postings};
 pub use family::MetricFamily;
-pub use metric::{Goal, Measure, Metric, Setting};
-pub use text::{Baseline, Cost, Embeddings, Text, ngrams, repeated, share, unicode_words};
+pub use metric::{Goal, Measure, Metric, Role, Setting};
+pub use text::{Baseline, Cost, Embeddings, Text, is_shock, ngrams, repeated, share, unicode_words};
 #[doc(hidden)]
 pub use {family::Registration, inventory};
 
 /// What a metric's file needs.
 pub mod prelude {
-    pub use crate::{Corpus, Goal, Metric, Setting, Text, ngrams, register_metric, repeated, share};
+    pub use crate::{Corpus, Goal, Metric, Role, Setting, Text, ngrams, register_metric, repeated, share};
 }

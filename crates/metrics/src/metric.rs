@@ -20,6 +20,27 @@ pub enum Goal {
     Neither,
 }
 
+/// The question that a metric helps to answer. Reports choose between arms, and draw their plots, by these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// Are the answers right? No gain elsewhere makes up for a loss here.
+    Answers,
+    /// How much does a text repeat itself?
+    Repetition,
+    /// Does the text still make sense? Unless the goal is `Higher`, more is more harm.
+    Damage,
+    /// Harm of one narrow kind, whose absence says nothing of the text's sense.
+    SideEffect,
+    /// None of these.
+    Other,
+    /// How many tokens does a text have?
+    Length,
+    /// What does a kept token cost?
+    Cost,
+    /// What does a whole text cost?
+    Compute,
+}
+
 type Parts = dyn Fn(&Text, &mut [f64]) + Send + Sync;
 type Combine = dyn Fn(&[f64]) -> Option<f64> + Send + Sync;
 type Across = dyn Fn(&Corpus, &[bool]) -> Option<f64> + Send + Sync;
@@ -43,6 +64,14 @@ pub enum Measure {
 pub struct Metric {
     /// What reports and experiments call it, such as `seq_rep_4`.
     pub name: String,
+    /// A few words for a heading or a sentence, such as "repeated 4-grams".
+    pub title: String,
+    /// What it means, in a sentence or two.
+    pub about: String,
+    /// The question that it helps to answer.
+    pub role: Role,
+    /// Its place among its role's columns of the main table, if it is there by default.
+    pub main_place: Option<u8>,
     /// Which way is better.
     pub goal: Goal,
     /// Whether texts are cut to a common length before they are compared on it.
@@ -51,8 +80,6 @@ pub struct Metric {
     pub is_rate: bool,
     /// Whether the best value is the human's, where there is a human row, rather than the furthest towards the goal.
     pub aims_at_human: bool,
-    /// Whether doing worse on it is a loss that no gain elsewhere makes up for.
-    pub is_vital: bool,
     /// The values that it can take. Its intervals stay within them.
     pub range: RangeInclusive<f64>,
     /// How its value is computed.
@@ -62,13 +89,17 @@ pub struct Metric {
 impl Metric {
     fn new(name: impl Into<String>, goal: Goal, measure: Measure) -> Self {
         let range = f64::NEG_INFINITY..=f64::INFINITY;
+        let name = name.into();
         Self {
-            name: name.into(),
+            title: name.replace('_', " "),
+            name,
+            about: String::new(),
+            role: Role::Other,
+            main_place: None,
             goal,
             depends_on_length: true,
             is_rate: false,
             aims_at_human: true,
-            is_vital: false,
             range,
             measure,
         }
@@ -139,6 +170,21 @@ impl Metric {
         Self::new(name, goal, Measure::Across(Box::new(value)))
     }
 
+    /// Gives it a title and a meaning, which reports show beside it.
+    pub fn described(self, title: impl Into<String>, about: impl Into<String>) -> Self {
+        Self { title: title.into(), about: about.into(), ..self }
+    }
+
+    /// Sets the question that it helps to answer.
+    pub fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// Puts it in the main table, unless an experiment's `metrics` chooses others. Lower places come first.
+    pub fn main(self, place: u8) -> Self {
+        Self { main_place: Some(place), ..self }
+    }
+
     /// Sets the values that it can take, and so bounds its intervals.
     pub fn within(self, range: RangeInclusive<f64>) -> Self {
         Self { range, ..self }
@@ -161,7 +207,7 @@ impl Metric {
 
     /// Marks a metric of right answers. An arm that does worse on it is never called better.
     pub fn vital(self) -> Self {
-        Self { is_vital: true, ..self.regardless_of_human() }
+        self.regardless_of_human().role(Role::Answers)
     }
 
     /// Its value for some texts.

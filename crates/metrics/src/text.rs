@@ -91,11 +91,17 @@ impl Text<'_> {
 
     /// Whether it is stuck in a loop: `loops` fires in it, or a limit cut it off in the middle of one.
     pub fn is_stuck(&self) -> bool {
+        self.loop_onset().is_some()
+    }
+
+    /// If it is stuck, the offset in bytes at which the repeating began.
+    pub fn loop_onset(&self) -> Option<usize> {
         let lead_in = if self.is_reply { self.earlier.last().unwrap_or(&"") } else { self.prompt };
         let mut evidence = Evidence::new(lead_in.as_bytes(), 0);
         let has_fired = evidence.read_until(self.text.as_bytes(), Evidence::THRESHOLD).is_some();
         let is_cut_off = self.cost.is_some_and(|cost| matches!(cost.finish, "length" | "context"));
-        has_fired || (is_cut_off && evidence.is_mid_loop())
+        let is_stuck = has_fired || (is_cut_off && evidence.is_mid_loop());
+        is_stuck.then(|| self.text.floor_char_boundary(evidence.onset().unwrap_or(0)))
     }
 
     /// Whether it ended by itself, with no loop.
@@ -108,6 +114,11 @@ impl Text<'_> {
         let next = self.mid_word_edits.partition_point(|&offset| offset <= start);
         self.mid_word_edits.get(next).is_some_and(|&offset| offset <= start + word.len())
     }
+}
+
+/// Whether the judge gave a token with this negative log-likelihood under one chance in 1,000.
+pub fn is_shock(nll: f32) -> bool {
+    nll > -0.001f32.ln()
 }
 
 pub(crate) fn hash_word(word: &str) -> u64 {

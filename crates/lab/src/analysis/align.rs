@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use unloop_core::{Finish, Result, require};
-use unloop_metrics::Baseline;
+use unloop_core::{Finish, Result, mistake, require, suggest};
+use unloop_metrics::{Baseline, Goal};
 
 use super::checker::Checker;
 use super::judged::attach_scores;
@@ -24,6 +24,8 @@ pub struct Column {
     pub samples: Vec<Sample>,
     /// How many of its generations failed. Those are likely to be its worst, so what is left cannot speak for it.
     pub failed: usize,
+    /// Its place among the arms as they were written, whichever is the baseline.
+    pub place: usize,
 }
 
 /// The arms that are compared with each other: those of one model.
@@ -40,6 +42,25 @@ impl Panel {
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.arms.iter().chain(&self.human)
     }
+
+    pub fn group_count(&self) -> usize {
+        self.groups.iter().max().map_or(0, |last| last + 1)
+    }
+
+    pub fn seed_count(&self) -> usize {
+        self.arms[0].samples.iter().map(|sample| sample.seed).collect::<HashSet<_>>().len()
+    }
+
+    /// By unit: its prompt's id, with the turn and the seed where those vary.
+    pub fn labels(&self) -> Vec<String> {
+        let has_seeds = self.seed_count() > 1;
+        let label = |sample: &Sample| {
+            let turn = (sample.record.turn > 0).then(|| format!(", turn {}", sample.record.turn));
+            let seed = has_seeds.then(|| format!(", seed {}", sample.seed));
+            [Some(sample.record.prompt_id.clone()), turn, seed].into_iter().flatten().collect()
+        };
+        self.arms[0].samples.iter().map(label).collect()
+    }
 }
 
 pub struct Study {
@@ -47,8 +68,8 @@ pub struct Study {
     /// One for each run.
     pub manifests: Vec<Manifest>,
     pub panels: Vec<Panel>,
-    /// The names of the scores that were made elsewhere.
-    pub extra: Vec<String>,
+    /// The scores that were made elsewhere, and which way is better for each.
+    pub extra: IndexMap<String, Goal>,
     /// What a reader should know about what is missing.
     pub notes: Vec<String>,
 }
@@ -182,9 +203,22 @@ impl Study {
             name,
             panels,
             notes,
-            extra: Vec::new(),
+            extra: IndexMap::new(),
             manifests: runs.into_iter().map(|run| run.manifest).collect(),
         })
+    }
+
+    /// Makes the arm of this name the baseline.
+    pub fn set_baseline(&mut self, name: &str) -> Result<()> {
+        for Panel { arms, .. } in &mut self.panels {
+            let names = || arms.iter().map(|arm| arm.facts.name.as_str());
+            let index = names().position(|known| known == name);
+            let index =
+                index.ok_or_else(|| mistake!("there is no arm `{name}`; {}", suggest(name, names())))?;
+            arms[..=index].rotate_right(1);
+            pair_with_baseline(arms);
+        }
+        Ok(())
     }
 }
 
@@ -238,7 +272,13 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
             let facts = ArmFacts { name: label(&facts.name), family: label(&facts.family), ..facts.clone() };
             note_trouble(&format!("For {model}, the arm {}", facts.name), &samples, &failures, notes);
             found.push((
-                Column { model: model.clone(), facts, samples: Vec::new(), failed: failures.len() },
+                Column {
+                    model: model.clone(),
+                    facts,
+                    samples: Vec::new(),
+                    failed: failures.len(),
+                    place: found.len(),
+                },
                 samples,
             ));
         }
@@ -277,14 +317,14 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
         Some(Sample { unit, seed: *seed, len: whole.len.min(longest), ..whole.clone() })
     };
     let samples: Vec<Sample> = units.iter().enumerate().filter_map(reference).collect();
-    let facts = ArmFacts {
-        name: HUMAN.into(),
-        family: HUMAN.into(),
-        sweep: IndexMap::new(),
-        strategies: Vec::new(),
-        fingerprint: String::new(),
-    };
-    let human = (!samples.is_empty()).then(|| Column { model: model.clone(), facts, samples, failed: 0 });
+    let facts = ArmFacts { name: HUMAN.into(), family: HUMAN.into(), ..ArmFacts::default() };
+    let human = (!samples.is_empty()).then(|| Column {
+        model: model.clone(),
+        facts,
+        samples,
+        failed: 0,
+        place: arms.len(),
+    });
 
     let mut numbers = HashMap::default();
     let group = |sample: &Sample| {

@@ -1,44 +1,40 @@
-//! What a study shows: each arm's estimates, and how it differs from the baseline.
+//! How each arm differs from the baseline, from each other arm, and from the human.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use rayon::prelude::*;
-use unloop_metrics::{Goal, Metric, Setting};
+use unloop_metrics::{Goal, Metric, Role};
 
-use super::align::{Column, Panel, Study};
-use super::measure::{Measurer, Scores};
-use super::statistics::{Estimate, Measured, Resamples};
+use super::choice::MetricChoice;
+use super::findings::{Cell, Findings};
+use super::statistics::{ALPHA, Estimate, Test};
 
-pub struct Analysis<'a> {
-    pub study: &'a Study,
-    pub metrics: Vec<Metric>,
-    pub panels: Vec<Findings<'a>>,
+/// Pairs grow with the square of the arms, so beyond this many, only the least repetitive are all paired.
+pub const MOST_PAIRED_ARMS: usize = 40;
+
+/// One model's comparisons. Arms are named by their index, and the human by the one after the last.
+pub struct Comparisons {
+    /// The arms, other than the baseline, that are compared with each other.
+    pub paired: Vec<usize>,
+    by_pair: HashMap<(usize, usize), Comparison>,
 }
 
-pub struct Findings<'a> {
-    pub panel: &'a Panel,
-    /// The baseline comes first.
-    pub arms: Vec<Cell<'a>>,
-    pub human: Option<Cell<'a>>,
-}
-
-/// One arm of one model.
-pub struct Cell<'a> {
-    pub column: &'a Column,
-    pub scores: Scores,
-    /// By metric.
-    pub estimates: Vec<Estimate>,
-    /// By metric, for an arm other than the baseline.
-    pub differences: Vec<Difference>,
-    /// Whether some texts were cut to their partner's length for the differences.
+/// One arm against another.
+pub struct Comparison {
+    /// By metric, for those that were compared.
+    pub differences: Vec<Option<Difference>>,
+    /// Whether some texts were cut to their partner's length.
     pub was_cut: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct Difference {
-    /// The arm less the baseline.
+    /// The arm less the other.
     pub estimate: Estimate,
     pub p_value: Option<f64>,
     /// The two sides, as they were compared.
-    pub sides: [Option<f64>; 2],
+    pub sides: [f64; 2],
+    /// The human's value on texts of those lengths, if the metric aims at it.
+    pub target: Option<f64>,
     pub verdict: Verdict,
 }
 
@@ -65,161 +61,165 @@ impl Verdict {
         }
     }
 
-    /// The target is the human's value where there is one: to overshoot it further is not better.
-    fn new(differs: Option<bool>, sides: [Option<f64>; 2], goal: Goal, human: Option<f64>) -> Self {
-        let (Some(true), [Some(arm), Some(baseline)]) = (differs, sides) else {
-            return if differs.is_some() { Self::NoDifference } else { Self::Unknown };
-        };
-        let is_better = match (goal, human) {
-            (Goal::Neither, _) => return if arm > baseline { Self::Higher } else { Self::Lower },
-            (_, Some(human)) => (arm - human).abs() < (baseline - human).abs(),
-            (goal, None) => (arm < baseline) == (goal == Goal::Lower),
+    pub fn is_significant(self) -> bool {
+        !matches!(self, Self::NoDifference | Self::Unknown)
+    }
+
+    /// To overshoot the `target` further is not better.
+    fn new(p_value: Option<f64>, [arm, other]: [f64; 2], goal: Goal, target: Option<f64>) -> Self {
+        let is_better = match (p_value, goal, target) {
+            (None, ..) => return Self::Unknown,
+            (Some(ALPHA..), ..) => return Self::NoDifference,
+            (_, Goal::Neither, _) => return if arm > other { Self::Higher } else { Self::Lower },
+            (_, _, Some(target)) => (arm - target).abs() < (other - target).abs(),
+            (_, goal, None) => (arm < other) == (goal == Goal::Lower),
         };
         if is_better { Self::Better } else { Self::Worse }
     }
+
+    fn opposite(self) -> Self {
+        match self {
+            Self::Better => Self::Worse,
+            Self::Worse => Self::Better,
+            Self::Higher => Self::Lower,
+            Self::Lower => Self::Higher,
+            same => same,
+        }
+    }
 }
 
-impl<'a> Findings<'a> {
-    pub fn cells(&self) -> impl Iterator<Item = &Cell<'a>> {
-        self.arms.iter().chain(&self.human)
+impl Difference {
+    /// Whether the arm has significantly more of what the metric warns of, and more than the human has.
+    pub fn is_excess(&self, metric: &Metric) -> bool {
+        let exceeds = |other: f64| {
+            if metric.goal == Goal::Higher { self.sides[0] < other } else { self.sides[0] > other }
+        };
+        self.verdict.is_significant() && exceeds(self.sides[1]) && self.target.is_none_or(exceeds)
     }
 
-    fn new(panel: &'a Panel, metrics: &[Metric]) -> Self {
-        let groups = panel.groups.iter().max().map_or(0, |last| last + 1);
-        let measurer = Measurer {
-            metrics,
-            groups: &panel.groups,
-            resamples: Resamples::new(groups, panel.groups.len() * panel.arms.len()),
-        };
-        let cell = |column: &'a Column| {
-            let scores = measurer.score(&column.samples, |_| usize::MAX);
-            let totals = measurer.total(&scores, None);
-            let estimates = totals
-                .iter()
-                .zip(metrics)
-                .map(|(total, metric)| total.estimate(1).within(&metric.range))
-                .collect();
-            (Cell { column, scores, estimates, differences: Vec::new(), was_cut: false }, totals)
-        };
-        let human = panel.human.as_ref().map(|human| cell(human).0);
-        let (baseline, baseline_totals) = cell(&panel.arms[0]);
-        let family = panel.arms.len() - 1;
+    fn reversed(self) -> Self {
+        let sides = [self.sides[1], self.sides[0]];
+        Self { estimate: self.estimate.negated(), sides, verdict: self.verdict.opposite(), ..self }
+    }
+}
 
-        let compare = |column: &'a Column| {
-            let (arm, totals) = cell(column);
-            let pair = [&arm, &baseline];
-            let has_failures = pair.iter().any(|cell| cell.column.failed > 0);
-            let common =
-                |unit: usize| pair.map(|cell| cell.column.samples[unit].len).into_iter().min().unwrap_or(0);
-            let is_cut =
-                |cell: &Cell| cell.column.samples.iter().any(|sample| sample.len > common(sample.unit));
-            let rescored =
-                pair.map(|cell| is_cut(cell).then(|| measurer.score(&cell.column.samples, common)));
-            let [ours, theirs] = [0, 1].map(|side| rescored[side].as_ref().unwrap_or(&pair[side].scores));
-            let was_cut = rescored.iter().any(Option::is_some);
-            let (ours, theirs) = if was_cut || measurer.are_unpaired(ours, theirs) {
-                (measurer.total(ours, Some(theirs)), measurer.total(theirs, Some(ours)))
-            } else {
-                (totals, baseline_totals.clone())
-            };
-            let cut_human = panel
-                .human
-                .as_ref()
-                .filter(|_| was_cut)
-                .map(|human| measurer.total(&measurer.score(&human.samples, common), None));
-            let difference = |(index, (ours, theirs)): (usize, (&Measured, &Measured))| {
-                let difference = ours.minus(theirs);
-                let sides = [ours.value, theirs.value];
-                let target = match &cut_human {
-                    Some(cut) => cut[index].value,
-                    None => human.as_ref().and_then(|human| human.estimates[index].value),
-                };
-                let target = target.filter(|_| metrics[index].aims_at_human);
-                let differs = difference.differs_from_zero(family).filter(|_| !has_failures);
-                let verdict = Verdict::new(differs, sides, metrics[index].goal, target);
-                Difference {
-                    estimate: difference.estimate(family),
-                    p_value: difference.p_value(family),
-                    sides,
-                    verdict,
-                }
-            };
-            Cell {
-                differences: ours.iter().zip(&theirs).enumerate().map(difference).collect(),
-                was_cut,
-                ..arm
+impl Comparisons {
+    pub fn new(findings: &Findings, choice: &MetricChoice) -> Self {
+        let paired = arms_to_pair(findings, choice);
+        let human = findings.arms.len();
+        let with_baseline: Vec<_> = (1..human).map(|arm| (arm, 0)).collect();
+        let with_human: Vec<_> =
+            (0..human).filter(|_| findings.human.is_some()).map(|arm| (arm, human)).collect();
+        let mut with_each_other = Vec::new();
+        for (index, &arm) in paired.iter().enumerate() {
+            with_each_other.extend(paired[..index].iter().map(|&other| (arm, other)));
+        }
+
+        let half = if with_each_other.is_empty() { 1.0 } else { 0.5 };
+        let mut by_pair = HashMap::default();
+        for (pairs, metrics, share) in [
+            (with_baseline, [&choice.main[..], &choice.rest].concat(), half),
+            (with_each_other, choice.pairwise(), half),
+            (with_human, choice.deciding(&[Role::Repetition]), 1.0),
+        ] {
+            for (&(arm, other), own_share) in pairs.iter().zip(shares(findings, &pairs)) {
+                let cells = [arm, other].map(|index| findings.cell(index));
+                let comparison =
+                    compare(findings, cells, &metrics, |metric| share * own_share * choice.share(metric));
+                let differences =
+                    comparison.differences.iter().map(|found| found.map(Difference::reversed)).collect();
+                by_pair.insert((other, arm), Comparison { differences, ..comparison });
+                by_pair.insert((arm, other), comparison);
             }
-        };
-        let mut arms: Vec<Cell> = panel.arms[1..].iter().map(compare).collect();
-        arms.insert(0, baseline);
-        Self { panel, arms, human }
+        }
+        Self { paired, by_pair }
+    }
+
+    pub fn of(&self, arm: usize, other: usize) -> Option<&Comparison> {
+        self.by_pair.get(&(arm, other))
+    }
+
+    pub fn difference(&self, arm: usize, other: usize, metric: usize) -> Option<Difference> {
+        self.of(arm, other)?.differences[metric]
     }
 }
 
-impl<'a> Analysis<'a> {
-    pub fn new(study: &'a Study) -> Self {
-        let samples = || study.panels.iter().flat_map(Panel::columns).flat_map(|column| &column.samples);
-        let mut fields = Vec::from_iter(
-            samples()
-                .flat_map(|sample| sample.record.fields.keys())
-                .collect::<HashSet<_>>()
-                .into_iter()
-                .cloned(),
-        );
-        fields.sort();
-        let mut setting =
-            Setting { fields, phrases: study.manifests[0].settings.phrases.clone(), ..Setting::default() };
-        if samples().any(|sample| !sample.record.generation.mid_word_edits.is_empty()) {
-            setting.learn_words(
-                samples().collect::<Vec<_>>().into_par_iter().map(|sample| sample.text(usize::MAX)),
-            );
-        }
-        let extra = |(index, name): (usize, &String)| {
-            Metric::per_text(name, Goal::Neither, move |text| Some(text.extra[index])).of_whole_text()
+fn arms_to_pair(findings: &Findings, choice: &MetricChoice) -> Vec<usize> {
+    let mut arms: Vec<usize> = (1..findings.arms.len()).collect();
+    if let Some(metric) = choice.lead(Role::Repetition) {
+        let sign = if findings.metrics[metric].goal == Goal::Higher { -1.0 } else { 1.0 };
+        let repetition = |arm: usize| {
+            findings.arms[arm].estimates[metric].value.map_or(f64::INFINITY, |value| sign * value)
         };
-        let metrics: Vec<Metric> =
-            Metric::all(&setting).into_iter().chain(study.extra.iter().enumerate().map(extra)).collect();
-        Self {
-            panels: study.panels.iter().map(|panel| Findings::new(panel, &metrics)).collect(),
-            study,
-            metrics,
-        }
+        arms.sort_by(|&a, &b| repetition(a).total_cmp(&repetition(b)));
     }
+    arms.truncate(MOST_PAIRED_ARMS);
+    arms.sort_unstable();
+    arms
+}
 
-    /// The index of a metric, if some arm has a value for it.
-    pub fn metric(&self, name: &str) -> Option<usize> {
-        let has_value = |&index: &usize| {
-            self.panels.iter().flat_map(Findings::cells).any(|cell| cell.estimates[index].value.is_some())
+/// Each pair's share of the level. A sweep counts as one arm and divides that share among its points, so
+/// that a long one takes no power from the other comparisons.
+fn shares(findings: &Findings, pairs: &[(usize, usize)]) -> Vec<f64> {
+    let families = |&(arm, other): &(usize, usize)| {
+        let mut families = [arm, other].map(|index| &findings.cell(index).column.facts.family);
+        families.sort();
+        families
+    };
+    let mut counts: HashMap<_, usize> = HashMap::default();
+    for pair in pairs {
+        *counts.entry(families(pair)).or_default() += 1;
+    }
+    pairs.iter().map(|pair| 1.0 / (counts.len() * counts[&families(pair)]) as f64).collect()
+}
+
+/// For each unit, the length of the shorter text.
+fn common_lengths(findings: &Findings, cells: [&Cell; 2]) -> Vec<usize> {
+    let mut lengths = vec![usize::MAX; findings.panel.groups.len()];
+    for sample in cells.iter().flat_map(|cell| &cell.column.samples) {
+        lengths[sample.unit] = lengths[sample.unit].min(sample.len);
+    }
+    lengths
+}
+
+fn compare(
+    findings: &Findings,
+    cells: [&Cell; 2],
+    metrics: &[usize],
+    share: impl Fn(usize) -> f64 + Sync,
+) -> Comparison {
+    let measurer = &findings.measurer;
+    let lengths = common_lengths(findings, cells);
+    let cut = |cell: &Cell| measurer.cut(&cell.scores, &cell.column.samples, metrics, &lengths);
+    let cut_scores = cells.map(cut);
+    let cut_human = findings.human.as_ref().and_then(cut);
+    let was_cut = cut_scores.iter().any(Option::is_some);
+    let scores = [0, 1].map(|side| cut_scores[side].as_ref().unwrap_or(&cells[side].scores));
+    let has_failures = cells.iter().any(|cell| cell.column.failed > 0);
+
+    let difference = |index: usize| {
+        let metric = &findings.metrics[index];
+        let is_as_measured =
+            !(was_cut && metric.depends_on_length) && measurer.are_paired(scores[0], scores[1], index);
+        let [ours, theirs] = if is_as_measured {
+            cells.map(|cell| cell.totals[index].clone())
+        } else {
+            [0, 1].map(|side| measurer.total(scores[side], index, Some(scores[1 - side])))
         };
-        self.metrics.iter().position(|metric| metric.name == name).filter(has_value)
-    }
-
-    /// The metrics of the main table. Beside those that strategies aim at, it has some that none does.
-    pub fn headline(&self) -> Vec<usize> {
-        let own = [
-            "correct",
-            "answers_lost",
-            "sound_altered",
-            "stuck_rate",
-            "seq_rep_4",
-            "loop_rate",
-            "near_rep",
-            "distinct_4",
-            "compression_ratio",
-            "turn_rep",
-            "phrase_rate",
-            "run_on",
-            "mauve",
-            "coherence",
-            "judge_nll",
-            "judge_shock",
-            "length",
-            "rows_per_token",
-            "draws_per_token",
-        ];
-        own.into_iter()
-            .chain(self.study.extra.iter().map(String::as_str))
-            .filter_map(|name| self.metric(name))
-            .collect()
+        let sides = [ours.value?, theirs.value?];
+        let target = match (&cut_human, &findings.human) {
+            _ if !metric.aims_at_human => None,
+            (Some(cut), _) => measurer.total(cut, index, None).value,
+            (None, human) => human.as_ref().and_then(|human| human.estimates[index].value),
+        };
+        let Test { estimate, p_value } = ours.minus(&theirs, share(index));
+        let widest = metric.range.end() - metric.range.start();
+        let verdict = Verdict::new(p_value.filter(|_| !has_failures), sides, metric.goal, target);
+        Some(Difference { estimate: estimate.within(&(-widest..=widest)), p_value, sides, target, verdict })
+    };
+    let all = (0..findings.metrics.len()).into_par_iter();
+    Comparison {
+        differences: all.map(|index| metrics.contains(&index).then(|| difference(index))?).collect(),
+        was_cut,
     }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use serde_json::Value;
-use unloop_core::{Result, mistake, require};
+use unloop_core::{Result, mistake, require, suggest};
+use unloop_metrics::Goal;
 
 use super::align::Study;
 use crate::dataset::{Row, read_rows};
@@ -18,6 +19,17 @@ impl Study {
     pub fn join(&mut self, file: &Path, taken: &[String]) -> Result<()> {
         let rows = read_rows(file, &["prompt_id"])?;
         self.join_rows(&rows, taken).map_err(|error| error.within(file.display()))
+    }
+
+    /// Says which way is better for a score that has been joined.
+    pub fn set_goal(&mut self, name: &str, goal: Goal) -> Result<()> {
+        let Some(known) = self.extra.get_mut(name) else {
+            let hint = suggest(name, self.extra.keys().map(String::as_str));
+            return Err(mistake!("no --extra file has a score `{name}`; {hint}"));
+        };
+        require!([Goal::Neither, goal].contains(known), "`{name}` cannot be better both ways");
+        *known = goal;
+        Ok(())
     }
 
     fn join_rows(&mut self, rows: &[Row], taken: &[String]) -> Result<()> {
@@ -39,7 +51,9 @@ impl Study {
             prose.iter().map(|name| format!("The column `{name}` has no numbers, so it is left out.")),
         );
         require!(!columns.is_empty(), "it has no column of scores");
-        if let Some(name) = columns.iter().find(|name| taken.contains(name) || self.extra.contains(name)) {
+        if let Some(name) =
+            columns.iter().find(|name| taken.contains(name) || self.extra.contains_key(**name))
+        {
             return Err(mistake!("there is a `{name}` already; rename that column"));
         }
 
@@ -98,7 +112,7 @@ impl Study {
                 unmatched.len()
             ));
         }
-        self.extra.extend(columns.into_iter().cloned());
+        self.extra.extend(columns.into_iter().map(|name| (name.clone(), Goal::Neither)));
         Ok(())
     }
 }

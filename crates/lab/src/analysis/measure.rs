@@ -1,82 +1,124 @@
-//! Every metric on one arm's texts, and on each resample of them.
+//! Metrics on one arm's texts, and on each resample of them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use unloop_metrics::{Corpus, Measure, Metric, Text};
 
+use super::resamples::Resamples;
 use super::sample::Sample;
-use super::statistics::{Measured, Resamples};
+use super::statistics::Measured;
 
 pub struct Measurer<'a> {
-    pub metrics: &'a [Metric],
+    metrics: Arc<[Metric]>,
     /// By unit.
-    pub groups: &'a [usize],
-    pub resamples: Resamples,
+    groups: &'a [usize],
+    resamples: Resamples,
+    /// By metric: its place in a row of parts.
+    places: Vec<Range<usize>>,
+    width: usize,
 }
 
 /// What the metrics make of each text.
+#[derive(Clone)]
 pub struct Scores {
-    /// A row for each text, with the parts of every summed metric side by side.
+    /// A row for each unit, with the parts of every summed metric side by side.
     parts: Vec<f64>,
-    /// By metric: its place in a row.
-    places: Vec<Range<usize>>,
-    width: usize,
-    /// By text.
-    groups: Vec<usize>,
+    /// By unit. The human may lack some.
+    has_text: Vec<bool>,
     /// By metric, for those that compare texts.
-    across: Vec<Option<Measured>>,
+    across: Vec<Measured>,
 }
 
-impl Scores {
-    /// One text's own value of a summed metric.
-    pub fn value(&self, metrics: &[Metric], text: usize, metric: usize) -> Option<f64> {
-        let Measure::Summed { combine, .. } = &metrics[metric].measure else { return None };
-        combine(&self.parts[text * self.width..][self.places[metric].clone()])
-    }
-}
-
-impl Measurer<'_> {
-    /// Scores each sample, cut to `len` of its unit for the metrics that depend on length.
-    pub fn score(&self, samples: &[Sample], len: impl Fn(usize) -> usize + Sync) -> Scores {
+impl<'a> Measurer<'a> {
+    pub fn new(metrics: Arc<[Metric]>, groups: &'a [usize], arms: usize) -> Self {
         let mut width = 0;
         let place = |metric: &Metric| {
             let start = width;
             width += if let Measure::Summed { width, .. } = metric.measure { width } else { 0 };
             start..width
         };
-        let places: Vec<_> = self.metrics.iter().map(place).collect();
-        let texts: Vec<Text> = samples.par_iter().map(|sample| sample.text(len(sample.unit))).collect();
-        let mut parts = vec![0.0; width * samples.len()];
-        parts.par_chunks_mut(width).zip(samples).zip(&texts).for_each(|((row, sample), text)| {
-            let whole = (text.tokens.len() < sample.len).then(|| sample.text(usize::MAX));
-            for (metric, place) in self.metrics.iter().zip(&places) {
-                if let Measure::Summed { parts, .. } = &metric.measure {
-                    parts(
-                        whole.as_ref().filter(|_| !metric.depends_on_length).unwrap_or(text),
-                        &mut row[place.clone()],
-                    );
+        let places = metrics.iter().map(place).collect();
+        let group_count = groups.iter().max().map_or(0, |last| last + 1);
+        Self { metrics, groups, resamples: Resamples::new(group_count, groups.len() * arms), places, width }
+    }
+
+    /// Every metric, on whole texts.
+    pub fn score(&self, samples: &[Sample]) -> Scores {
+        let mut scores = Scores {
+            parts: vec![0.0; self.width * self.groups.len()],
+            has_text: vec![false; self.groups.len()],
+            across: vec![Measured::default(); self.metrics.len()],
+        };
+        for sample in samples {
+            scores.has_text[sample.unit] = true;
+        }
+        let metrics: Vec<usize> = (0..self.metrics.len()).collect();
+        self.fill(&mut scores, samples, &metrics, |_| None);
+        scores
+    }
+
+    /// The scores once each text is cut to `lengths[unit]`, for those of `metrics` that depend on length.
+    /// `None` if that cuts nothing.
+    pub fn cut(
+        &self,
+        whole: &Scores,
+        samples: &[Sample],
+        metrics: &[usize],
+        lengths: &[usize],
+    ) -> Option<Scores> {
+        samples.iter().find(|sample| sample.len > lengths[sample.unit])?;
+        let mut metrics = metrics.to_vec();
+        metrics.retain(|&metric| self.metrics[metric].depends_on_length);
+        let mut scores = whole.clone();
+        self.fill(&mut scores, samples, &metrics, |unit| Some(lengths[unit]));
+        Some(scores)
+    }
+
+    /// With a `cut`, a text that is no longer than it keeps the parts that it has.
+    fn fill(
+        &self,
+        scores: &mut Scores,
+        samples: &[Sample],
+        metrics: &[usize],
+        cut: impl Fn(usize) -> Option<usize> + Sync,
+    ) {
+        let texts: Vec<Text> =
+            samples.par_iter().map(|sample| sample.text(cut(sample.unit).unwrap_or(usize::MAX))).collect();
+        let rows = scores.parts.chunks_mut(self.width).zip(&scores.has_text);
+        let rows: Vec<&mut [f64]> = rows.filter_map(|(row, &has_text)| has_text.then_some(row)).collect();
+        rows.into_par_iter().zip(samples).zip(&texts).for_each(|((row, sample), text)| {
+            if cut(sample.unit).is_some_and(|len| len >= sample.len) {
+                return;
+            }
+            for &metric in metrics {
+                if let Measure::Summed { parts, .. } = &self.metrics[metric].measure {
+                    parts(text, &mut row[self.places[metric].clone()]);
                 }
             }
         });
-        let groups = samples.iter().map(|sample| self.groups[sample.unit]).collect();
-        Scores { across: self.across(samples, &texts), parts, places, width, groups }
+        let mut across = metrics.to_vec();
+        across.retain(|&metric| matches!(self.metrics[metric].measure, Measure::Across(_)));
+        for (&metric, measured) in across.iter().zip(self.across(&across, samples, &texts)) {
+            scores.across[metric] = measured;
+        }
     }
 
     /// Each seed is a corpus of its own, or an arm would be blamed for agreeing with itself.
-    fn across(&self, samples: &[Sample], texts: &[Text]) -> Vec<Option<Measured>> {
+    fn across(&self, metrics: &[usize], samples: &[Sample], texts: &[Text]) -> Vec<Measured> {
         let mut by_seed: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
         for (index, sample) in samples.iter().enumerate() {
             by_seed.entry(sample.seed).or_default().push(index);
         }
         let everything = vec![true; self.resamples.groups];
         let choices: Vec<&Vec<bool>> = [&everything].into_iter().chain(&self.resamples.halves).collect();
-        let mut sums = vec![vec![(0.0, 0.0); choices.len()]; self.metrics.len()];
+        let mut sums = vec![vec![(0.0, 0.0); choices.len()]; metrics.len()];
         for members in by_seed.values() {
             let corpus = Corpus::new(members.iter().map(|&index| &texts[index]));
-            self.metrics.par_iter().zip(&mut sums).for_each(|(metric, sums)| {
-                let Measure::Across(value) = &metric.measure else { return };
+            metrics.par_iter().zip(&mut sums).for_each(|(&metric, sums)| {
+                let Measure::Across(value) = &self.metrics[metric].measure else { return };
                 let add = |(sum, choice): (&mut (f64, f64), &&Vec<bool>)| {
                     let chosen: Vec<bool> =
                         members.iter().map(|&index| choice[self.groups[samples[index].unit]]).collect();
@@ -87,77 +129,77 @@ impl Measurer<'_> {
                 sums[1..].par_iter_mut().zip(&choices[1..]).for_each(add);
             });
         }
-        let groups = count_distinct(samples.iter().map(|sample| self.groups[sample.unit]));
-        let measured = |(metric, sums): (&Metric, Vec<(f64, f64)>)| {
+        let groups = self.count_groups(samples.iter().map(|sample| sample.unit));
+        let measured = |sums: Vec<(f64, f64)>| {
             let mut means = sums.into_iter().map(|(sum, seeds)| sum / seeds);
             let value = means.next().filter(|value| value.is_finite());
-            matches!(metric.measure, Measure::Across(_)).then(|| Measured {
-                value,
-                resampled: means.collect(),
-                groups,
-                is_rate: false,
-            })
+            Measured { value, resampled: means.collect(), groups, trials: None }
         };
-        self.metrics.iter().zip(sums).map(measured).collect()
+        sums.into_iter().map(measured).collect()
     }
 
-    /// Whether a text of one has a value where its partner in the other has none.
-    pub fn are_unpaired(&self, ours: &Scores, theirs: &Scores) -> bool {
-        let differs = |text, metric| {
-            ours.value(self.metrics, text, metric).is_some()
-                != theirs.value(self.metrics, text, metric).is_some()
-        };
-        (0..ours.groups.len()).any(|text| (0..self.metrics.len()).any(|metric| differs(text, metric)))
+    fn parts<'s>(&self, scores: &'s Scores, unit: usize, metric: usize) -> &'s [f64] {
+        &scores.parts[unit * self.width..][self.places[metric].clone()]
     }
 
-    /// Every metric over all the texts. With a `partner`, only the texts that have a value there too count.
-    pub fn total(&self, scores: &Scores, partner: Option<&Scores>) -> Vec<Measured> {
-        let width = scores.width;
-        let texts = 0..scores.groups.len();
+    /// One text's own value of a summed metric.
+    pub fn value(&self, scores: &Scores, unit: usize, metric: usize) -> Option<f64> {
+        let Measure::Summed { combine, .. } = &self.metrics[metric].measure else { return None };
+        combine(self.parts(scores, unit, metric)).filter(|_| scores.has_text[unit])
+    }
+
+    /// Whether the same units have a value in both.
+    pub fn are_paired(&self, ours: &Scores, theirs: &Scores, metric: usize) -> bool {
+        let has_value = |scores, unit| self.value(scores, unit, metric).is_some();
+        (0..self.groups.len()).all(|unit| has_value(ours, unit) == has_value(theirs, unit))
+    }
+
+    /// A metric over all the texts, or with a `partner`, over those whose partner has a value.
+    pub fn total(&self, scores: &Scores, metric: usize, partner: Option<&Scores>) -> Measured {
+        let Measure::Summed { width, ref combine, .. } = self.metrics[metric].measure else {
+            return scores.across[metric].clone();
+        };
         let counts =
-            |text, metric| partner.is_none_or(|partner| partner.value(self.metrics, text, metric).is_some());
-        let mut by_group = vec![0.0; width * self.resamples.groups];
-        for text in texts.clone() {
-            for (_, place) in scores.places.iter().enumerate().filter(|(metric, _)| counts(text, *metric)) {
-                for at in place.clone() {
-                    by_group[scores.groups[text] * width + at] += scores.parts[text * width + at];
+            |&unit: &usize| partner.is_none_or(|partner| self.value(partner, unit, metric).is_some());
+        let mut by_part = vec![vec![0.0; self.resamples.groups]; width];
+        let mut scored = Vec::new();
+        for unit in (0..self.groups.len()).filter(counts) {
+            for (by_group, part) in by_part.iter_mut().zip(self.parts(scores, unit, metric)) {
+                by_group[self.groups[unit]] += part;
+            }
+            scored.extend(self.value(scores, unit, metric).map(|_| unit));
+        }
+
+        let mut sums: Vec<f64> = by_part.iter().map(|by_group| by_group.iter().sum()).collect();
+        let value = combine(&sums);
+        let mut resampled = Vec::new();
+        if value.is_some() {
+            for draws in &self.resamples.bootstrap {
+                for (sum, by_group) in sums.iter_mut().zip(&by_part) {
+                    *sum = weighted_sum(by_group, draws);
                 }
+                resampled.push(combine(&sums).unwrap_or(f64::NAN));
             }
         }
-        let weighted = |weights: &Vec<u8>| {
-            let mut sums = vec![0.0; width];
-            for (row, &weight) in by_group.chunks(width).zip(weights).filter(|(_, weight)| **weight > 0) {
-                for (sum, part) in sums.iter_mut().zip(row) {
-                    *sum += f64::from(weight) * part;
-                }
-            }
-            sums
-        };
-        let whole = weighted(&vec![1; self.resamples.groups]);
-        let resampled = self.resamples.bootstrap.par_iter().map(weighted).collect::<Vec<_>>();
+        let trials = self.metrics[metric].is_rate.then_some(scored.len());
+        Measured { value, resampled, groups: self.count_groups(scored.into_iter()), trials }
+    }
 
-        let measured = |(index, metric): (usize, &Metric)| {
-            let Measure::Summed { combine, .. } = &metric.measure else {
-                return scores.across[index].clone().unwrap_or_default();
-            };
-            let value = |sums: &Vec<f64>| combine(&sums[scores.places[index].clone()]);
-            let values = || {
-                texts
-                    .clone()
-                    .filter(|&text| counts(text, index))
-                    .filter_map(|text| Some((text, scores.value(self.metrics, text, index)?)))
-            };
-            Measured {
-                value: value(&whole),
-                resampled: resampled.iter().map(|sums| value(sums).unwrap_or(f64::NAN)).collect(),
-                groups: count_distinct(values().map(|(text, _)| scores.groups[text])),
-                is_rate: metric.is_rate,
-            }
-        };
-        self.metrics.par_iter().enumerate().map(measured).collect()
+    fn count_groups(&self, units: impl Iterator<Item = usize>) -> usize {
+        units.map(|unit| self.groups[unit]).collect::<foldhash::HashSet<_>>().len()
     }
 }
 
-fn count_distinct(groups: impl Iterator<Item = usize>) -> usize {
-    groups.collect::<foldhash::HashSet<_>>().len()
+/// In eight running sums, so that the compiler can use vectors.
+fn weighted_sum(values: &[f64], weights: &[u8]) -> f64 {
+    let ((values, last_values), (weights, last_weights)) =
+        (values.as_chunks::<8>(), weights.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (values, weights) in values.iter().zip(weights) {
+        for lane in 0..8 {
+            sums[lane] += values[lane] * f64::from(weights[lane]);
+        }
+    }
+    let last = last_values.iter().zip(last_weights).map(|(value, &weight)| value * f64::from(weight));
+    sums.into_iter().chain(last).sum()
 }

@@ -1,12 +1,16 @@
-//! From run folders to findings: the texts are aligned by prompt and seed, measured, and compared with the baseline's.
+//! From run folders to findings: the texts are aligned by prompt and seed, measured, and compared.
 
 mod align;
 mod checker;
+mod choice;
 mod compare;
+mod decision;
 mod embedded;
 mod external_scores;
+mod findings;
 mod judged;
 mod measure;
+mod resamples;
 mod sample;
 mod statistics;
 #[cfg(test)]
@@ -15,8 +19,11 @@ mod tests;
 use unloop_core::{Result, require};
 use unloop_metrics::{Metric, Setting};
 
-pub use self::align::{Panel, Study, read_samples};
-pub use self::compare::{Analysis, Cell, Findings, Verdict};
+pub use self::align::{Column, Panel, Study, read_samples};
+pub use self::choice::{MetricChoice, find_metric};
+pub use self::compare::{Comparison, Comparisons, Difference, MOST_PAIRED_ARMS, Verdict};
+pub use self::decision::Decision;
+pub use self::findings::{Analysis, Cell, Findings};
 pub use self::sample::Sample;
 pub use self::statistics::Estimate;
 

@@ -1,50 +1,17 @@
-//! Intervals and paired differences, by resampling groups of prompts.
+//! Intervals and paired differences, from a metric's values on the resamples.
 //!
-//! Every arm is measured on the same resamples, so a difference is paired. The spread of the
-//! resampled values gives a standard error, and Student's t an interval.
+//! Their spread gives a standard error, and Student's t an interval. A share of texts often has no spread at
+//! all, so it gets Wilson's interval instead, and a difference of two gets Newcombe's.
 
 use std::ops::RangeInclusive;
 
-use rand::rngs::ChaCha8Rng;
-use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 use unloop_core::wilson_interval;
 
-const ALPHA: f64 = 0.05;
-
-pub struct Resamples {
-    pub groups: usize,
-    /// For each resample with replacement: how often it drew each group.
-    pub bootstrap: Vec<Vec<u8>>,
-    /// Random halves of the groups, for metrics that a text drawn twice would bias. A half differs
-    /// from the whole by as much as the whole differs from the truth.
-    pub halves: Vec<Vec<bool>>,
-}
-
-impl Resamples {
-    /// Large studies get fewer resamples. The degrees of freedom allow for that.
-    pub fn new(groups: usize, texts: usize) -> Self {
-        let mut rng = ChaCha8Rng::seed_from_u64(0);
-        let count = |work: usize, least: usize, most: usize| {
-            if groups < 2 { 0 } else { (work / texts.max(1)).clamp(least, most) }
-        };
-        let draw = |_| {
-            let mut counts = vec![0u8; groups];
-            for _ in 0..groups {
-                counts[rng.random_range(0..groups)] += 1;
-            }
-            counts
-        };
-        let bootstrap = (0..count(20_000_000, 200, 1000)).map(draw).collect();
-        let mut half: Vec<bool> = (0..groups).map(|group| group < groups / 2).collect();
-        let shuffle = |_| {
-            half.shuffle(&mut rng);
-            half.clone()
-        };
-        Self { groups, bootstrap, halves: (0..count(400_000, 20, 200)).map(shuffle).collect() }
-    }
-}
+/// The chance of a false finding that an interval, or a family of tests, allows.
+pub const ALPHA: f64 = 0.05;
+/// Anything smaller is taken for rounding.
+const TINY: f64 = 1e-12;
 
 /// A metric's value, and its value on each resample.
 #[derive(Clone, Default)]
@@ -54,8 +21,8 @@ pub struct Measured {
     pub resampled: Vec<f64>,
     /// The independent groups behind the value.
     pub groups: usize,
-    /// Whether each text scores 0 or 1.
-    pub is_rate: bool,
+    /// If each text scores 0 or 1, how many have a score.
+    pub trials: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,19 +31,82 @@ pub struct Estimate {
     pub interval: Option<[f64; 2]>,
 }
 
+/// A paired difference. Its interval leaves out zero exactly when its p-value is under [`ALPHA`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Test {
+    pub estimate: Estimate,
+    /// Corrected for the other tests of its family. `None` if there are too few groups to tell.
+    pub p_value: Option<f64>,
+}
+
 impl Estimate {
     pub fn within(self, range: &RangeInclusive<f64>) -> Self {
         let clamp = |end: f64| end.clamp(*range.start(), *range.end());
         Self { interval: self.interval.map(|ends| ends.map(clamp)), ..self }
     }
+
+    pub fn negated(self) -> Self {
+        let negate = |value: f64| 0.0 - value;
+        Self {
+            value: self.value.map(negate),
+            interval: self.interval.map(|[low, high]| [high, low].map(negate)),
+        }
+    }
+}
+
+/// How many standard errors a two-sided interval spans each way, if it is to miss this often.
+fn reach(distribution: &impl ContinuousCDF<f64, f64>, miss: f64) -> f64 {
+    distribution.inverse_cdf(1.0 - miss / 2.0)
 }
 
 impl Measured {
-    pub fn minus(&self, other: &Self) -> Self {
-        let resampled =
-            self.resampled.iter().zip(&other.resampled).map(|(ours, theirs)| ours - theirs).collect();
-        let value = self.value.zip(other.value).map(|(ours, theirs)| ours - theirs);
-        Self { value, resampled, groups: self.groups.min(other.groups), is_rate: false }
+    /// With its 95% interval.
+    pub fn estimate(&self) -> Estimate {
+        let interval =
+            self.value.zip(self.error()).map(|(value, (error, t))| match self.effective_trials() {
+                Some(trials) => wilson_interval(value, trials, reach(&Normal::standard(), ALPHA)),
+                None => [-error, error].map(|error| value + reach(&t, ALPHA) * error),
+            });
+        Estimate { value: self.value, interval }
+    }
+
+    /// This less `other`, as a test that gets `share` of its family's [`ALPHA`].
+    pub fn minus(&self, other: &Self, share: f64) -> Test {
+        let difference = Self {
+            value: self.value.zip(other.value).map(|(ours, theirs)| ours - theirs),
+            resampled: self
+                .resampled
+                .iter()
+                .zip(&other.resampled)
+                .map(|(ours, theirs)| ours - theirs)
+                .collect(),
+            groups: self.groups.min(other.groups),
+            trials: None,
+        };
+        let untold = Test { estimate: Estimate { value: difference.value, interval: None }, p_value: None };
+        let Some((value, (error, t))) = difference.value.zip(difference.error()) else { return untold };
+
+        let level = ALPHA * share;
+        let agreement = |chance: f64| 2.0 * chance.powi(difference.groups as i32);
+        let (interval, p) = if let Some(rates) = Rates::new(self, other, error) {
+            // Two equal arms differ one way on a group at most one time in four.
+            (rates.interval(reach(&Normal::standard(), level)), rates.p_value().max(agreement(0.25)))
+        } else if value.abs() < TINY {
+            ([-error, error].map(|error| reach(&t, level) * error), 1.0)
+        } else if error < TINY {
+            // Every group differs by the same amount, so all that is known is that their signs agree.
+            ([value; 2], agreement(0.5))
+        } else {
+            ([-error, error].map(|error| value + reach(&t, level) * error), 2.0 * t.sf(value.abs() / error))
+        };
+        let leaves_out_zero = interval[0] > 0.0 || interval[1] < 0.0;
+        if leaves_out_zero && p >= level {
+            return untold;
+        }
+        Test {
+            estimate: Estimate { value: Some(value), interval: Some(interval) },
+            p_value: Some((p / share).min(1.0)),
+        }
     }
 
     /// The standard error, and the distribution of the error divided by it.
@@ -92,33 +122,62 @@ impl Measured {
         Some(((variance * groups / (groups - 1.0)).sqrt(), StudentsT::new(0.0, 1.0, freedom).ok()?))
     }
 
-    /// With an interval that holds together with those of `family` like it, 95% of the time.
-    pub fn estimate(&self, family: usize) -> Estimate {
-        let interval = self.value.zip(self.error()).map(|(value, (error, t))| {
-            let reach = t.inverse_cdf(1.0 - ALPHA / 2.0 / family as f64);
-            if !self.is_rate {
-                return [value - reach * error, value + reach * error];
-            }
-            let effective =
-                if error > 1e-12 { value * (1.0 - value) / (error * error) } else { self.groups as f64 };
-            wilson_interval(value, effective, reach)
+    /// For a share of texts, how many independent ones would tell as much. A group counts for at least one.
+    fn effective_trials(&self) -> Option<f64> {
+        let (trials, value, (error, t)) = (self.trials?, self.value?, self.error()?);
+        if trials == self.groups || error < TINY {
+            return Some(self.groups as f64);
+        }
+        // The error is itself an estimate.
+        let error = error * reach(&t, ALPHA) / reach(&Normal::standard(), ALPHA);
+        Some((value * (1.0 - value) / (error * error)).clamp(self.groups as f64, trials as f64))
+    }
+}
+
+/// Two shares of paired texts, for Newcombe's interval: Wilson's of each, joined by their correlation.
+struct Rates {
+    values: [f64; 2],
+    trials: [f64; 2],
+    correlation: f64,
+}
+
+impl Rates {
+    fn new(ours: &Measured, theirs: &Measured, error_of_difference: f64) -> Option<Self> {
+        let values = [ours.value?, theirs.value?];
+        let trials = [ours.effective_trials()?, theirs.effective_trials()?];
+        let errors = [ours.error()?.0, theirs.error()?.0];
+        let mut correlation = 0.0;
+        if errors.iter().all(|&error| error > TINY) {
+            let covariance = (errors[0].powi(2) + errors[1].powi(2) - error_of_difference.powi(2)) / 2.0;
+            // Newcombe's correction for continuity: pairs that all agree do not prove that none could differ.
+            let corrected = (covariance - 0.5 / (trials[0] * trials[1])).max(covariance.min(0.0));
+            correlation = (corrected / (errors[0] * errors[1])).clamp(-1.0, 1.0);
+        }
+        Some(Self { values, trials, correlation })
+    }
+
+    fn interval(&self, reach: f64) -> [f64; 2] {
+        let [[our_drop, our_rise], [their_drop, their_rise]] = [0, 1].map(|side| {
+            wilson_interval(self.values[side], self.trials[side], reach)
+                .map(|end| (end - self.values[side]).abs())
         });
-        Estimate { value: self.value, interval }
+        let join = |a: f64, b: f64| (a * a - 2.0 * self.correlation * a * b + b * b).max(0.0).sqrt();
+        let difference = self.values[0] - self.values[1];
+        [difference - join(our_drop, their_rise), difference + join(our_rise, their_drop)]
     }
 
-    /// The two-sided p-value against zero, with Bonferroni's correction for `family` tests.
-    pub fn p_value(&self, family: usize) -> Option<f64> {
-        let (value, (error, t)) = self.value.zip(self.error())?;
-        let p = match (value.abs(), error) {
-            (..1e-12, _) => 1.0,
-            // Every group differs by the same amount, so all that is known is that their signs agree.
-            (_, ..1e-12) => 2.0 * 0.5f64.powi(self.groups as i32),
-            (size, _) => 2.0 * t.sf(size / error),
-        };
-        Some((p * family as f64).min(1.0))
-    }
-
-    pub fn differs_from_zero(&self, family: usize) -> Option<bool> {
-        self.p_value(family).map(|p| p < ALPHA)
+    /// The level at which the interval just touches zero, by bisection.
+    fn p_value(&self) -> f64 {
+        let (mut narrow, mut wide) = (0.0, 40.0);
+        for _ in 0..50 {
+            let middle = (narrow + wide) / 2.0;
+            let [low, high] = self.interval(middle);
+            if low > 0.0 || high < 0.0 {
+                narrow = middle;
+            } else {
+                wide = middle;
+            }
+        }
+        2.0 * Normal::standard().sf(narrow)
     }
 }

@@ -43,6 +43,8 @@ struct Written {
     phrases: Option<Spanned<String>>,
     check: Option<Check>,
     #[serde(default)]
+    metrics: Vec<String>,
+    #[serde(default)]
     common: Vec<Spanned<Value>>,
     device: Option<Spanned<String>>,
     #[serde(default)]
@@ -130,6 +132,7 @@ pub struct Experiment {
     pub(crate) trace: bool,
     pub(crate) phrases: Vec<String>,
     pub(crate) check: Option<Check>,
+    pub(crate) metrics: Vec<String>,
     pub(crate) prompts: Prompts,
     pub(crate) families: Vec<ArmFamily>,
     /// How many strategies at the end of each family's are the common ones.
@@ -218,6 +221,7 @@ impl Experiment {
             embedder: written.embedder.as_deref().map(|embedder| ModelName::new(embedder, &folder)),
             judge: written.judge.as_deref().map(|judge| ModelName::new(judge, &folder)),
             device: written.device.as_ref().map(|device| (device.get_ref().clone(), place(device.span()))),
+            metrics: written.metrics,
             phrases: phrases.transpose()?.unwrap_or_default(),
             plugins: written
                 .plugins

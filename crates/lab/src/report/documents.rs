@@ -3,16 +3,18 @@
 
 use std::io::{self, Write};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
 use serde::Serialize;
 
-pub const TEMPLATES: [(&str, &str); 3] = [
-    ("report.html", include_str!("templates/report.html")),
-    ("report.md", include_str!("templates/report.md")),
-    ("table.tex", include_str!("templates/table.tex")),
-];
+use super::viewer::pack;
+
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/templates");
+/// The pages' scripts and styles.
+static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/page");
 
 fn markdown(text: &str) -> String {
     let characters: Vec<char> = text.chars().collect();
@@ -47,15 +49,30 @@ fn latex(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// Breaks a heading at the space nearest its middle.
+fn two_lines(heading: &str) -> Vec<String> {
+    let spaces = heading.match_indices(' ').map(|(at, _)| at);
+    match spaces.min_by_key(|at| at.abs_diff(heading.len() / 2)) {
+        Some(at) => vec![heading[..at].to_owned(), heading[at + 1..].to_owned()],
+        None => vec![heading.to_owned()],
+    }
+}
+
 pub fn context(data: &impl Serialize) -> minijinja::Value {
     Serde(data).into()
 }
 
-pub fn render(
-    out: &mut impl Write,
-    (name, source): (&str, &str),
-    context: &minijinja::Value,
-) -> io::Result<()> {
+/// Lets the scripts import each other, though the page is one file.
+fn import_map() -> String {
+    let scripts = PAGE.files().filter(|file| file.path().extension().is_some_and(|end| end == "js"));
+    let entry = |file: &include_dir::File| {
+        let address = format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(file.contents()));
+        (format!("page/{}", file.path().display()), address.into())
+    };
+    serde_json::json!({ "imports": scripts.map(entry).collect::<serde_json::Map<_, _>>() }).to_string()
+}
+
+pub fn render(out: &mut impl Write, name: &str, context: &minijinja::Value) -> io::Result<()> {
     let mut environment = Environment::new();
     environment.set_syntax(
         SyntaxConfig::builder()
@@ -78,8 +95,12 @@ pub fn render(
             })?)
         });
     }
-    let rendered = environment
-        .template_from_named_str(name, source)
-        .and_then(|template| template.render(context.clone()));
+    let source = |folder: &Dir, name: &str| Some(folder.get_file(name)?.contents_utf8()?.to_owned());
+    environment.set_loader(move |name| Ok(source(&TEMPLATES, name)));
+    environment.add_function("styles", move |name: &str| source(&PAGE, name));
+    environment.add_function("import_map", import_map);
+    environment.add_filter("two_lines", two_lines);
+    environment.add_filter("pack", |html: &str| pack(&html));
+    let rendered = environment.get_template(name).and_then(|template| template.render(context.clone()));
     out.write_all(rendered.map_err(io::Error::other)?.as_bytes())
 }

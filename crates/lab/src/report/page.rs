@@ -1,11 +1,52 @@
 //! Gathers what the page shows, and writes it with its plots, its Markdown and its LaTeX.
 
+use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::Value;
 use unloop_core::Result;
+use unloop_strategies::Entry;
 
-use super::{Summary, chart, documents, plots, tables, texts};
-use crate::analysis::Analysis;
+use super::figures::{self, Heading, Table};
+use super::look::Look;
+use super::results::Results;
+use super::viewer::Blocks;
+use super::{Summary, documents, plots, tables, texts};
+use crate::names::plain;
 use crate::store::{Folder, Manifest};
+
+#[derive(Serialize)]
+struct Page<'a> {
+    summary: &'a Summary,
+    manifests: &'a [Manifest],
+    /// Beside the summary's sections.
+    models: Vec<Model<'a>>,
+    glossary: IndexMap<&'a str, Heading>,
+}
+
+#[derive(Serialize)]
+struct Model<'a> {
+    ranking: Table,
+    /// By arm: how the others differ from it.
+    differences: IndexMap<&'a str, Table>,
+    arms: IndexMap<&'a str, Arm>,
+    plots: Vec<Plot>,
+    blocks: Blocks,
+}
+
+#[derive(Serialize)]
+struct Arm {
+    marker: String,
+    strategies: Vec<Strategy>,
+}
+
+#[derive(Serialize)]
+struct Strategy {
+    name: String,
+    /// Those that are not at their defaults, such as `min_length=4`.
+    settings: Vec<String>,
+    /// Empty if this program does not have it.
+    about: String,
+}
 
 #[derive(Serialize)]
 struct Plot {
@@ -15,44 +56,77 @@ struct Plot {
     svg: String,
 }
 
-#[derive(Serialize)]
-struct Page<'a> {
-    summary: &'a Summary,
-    manifests: &'a [Manifest],
-    /// These two are by model.
-    plots: Vec<Vec<Plot>>,
-    texts: Vec<texts::Texts>,
+fn strategy(settings: &Value) -> Strategy {
+    let name = plain(&settings["use"]);
+    let entry = Entry::named(&name).ok();
+    let keys = entry.as_ref().map(|entry| entry.keys()).unwrap_or_default();
+    let is_set = |(name, value): &(&String, &Value)| {
+        *name != "use"
+            && !value.is_null()
+            && !keys.iter().any(|key| key.name == **name && key.default == **value)
+    };
+    let set = settings.as_object().into_iter().flatten().filter(is_set);
+    let help = entry.map(|entry| entry.help()).unwrap_or_default();
+    Strategy {
+        name,
+        settings: set.map(|(key, value)| format!("{key}={}", plain(value))).collect(),
+        about: help.split("\n\n").next().unwrap_or_default().to_owned(),
+    }
 }
 
-/// Writes an SVG and a CSV for each chart, and returns them by model.
-fn write_plots(folder: &Folder, analysis: &Analysis) -> Result<Vec<Vec<Plot>>> {
+/// Writes an SVG and a CSV for each chart. `written` lists the files so far.
+fn write_plots(
+    folder: &Folder,
+    results: &Results,
+    prefix: &str,
+    written: &mut Vec<String>,
+) -> Result<Vec<Plot>> {
     let mut plots = Vec::new();
-    let mut names = Vec::new();
-    for (number, findings) in (1..).zip(&analysis.panels) {
-        let prefix = if analysis.panels.len() > 1 { format!("model-{number}-") } else { String::new() };
-        let charts = plots::charts(analysis, findings);
-        names.extend(
-            charts.iter().flat_map(|chart| ["svg", "csv"].map(|end| format!("{prefix}{}.{end}", chart.name))),
-        );
-        folder.list_plots(&names)?;
-        let write = |chart: chart::Chart| {
-            let file = format!("{prefix}{}", chart.name);
-            let svg = chart.svg();
-            folder.write(&format!("plots/{file}.svg"), &svg)?;
-            folder.replace(&format!("plots/{file}.csv"), |out| tables::write_csv(out, chart.table()))?;
-            Ok(Plot { file, svg, caption: chart.caption(), title: chart.title })
-        };
-        plots.push(charts.into_iter().map(write).collect::<Result<_>>()?);
+    for chart in plots::charts(results) {
+        let file = format!("{prefix}{}", chart.name);
+        written.extend(["svg", "csv"].map(|end| format!("{file}.{end}")));
+        folder.list_plots(written)?;
+        let svg = chart.svg();
+        folder.write(&format!("plots/{file}.svg"), &svg)?;
+        folder.replace(&format!("plots/{file}.csv"), |out| tables::write_csv(out, chart.table()))?;
+        plots.push(Plot { file, svg, caption: chart.caption, title: chart.title });
     }
     Ok(plots)
 }
 
-pub fn write(folder: &Folder, analysis: &Analysis, summary: &Summary) -> Result<()> {
-    let plots = write_plots(folder, analysis)?;
-    let texts = analysis.study.panels.iter().map(texts::texts).collect();
-    let context = documents::context(&Page { summary, manifests: &analysis.study.manifests, plots, texts });
-    for template in documents::TEMPLATES {
-        folder.replace(template.0, |out| documents::render(out, template, &context))?;
+fn model<'a>(results: &Results<'a>, plots: Vec<Plot>) -> Model<'a> {
+    let panel = results.findings.panel;
+    let mut arms = IndexMap::new();
+    for column in panel.columns() {
+        let strategies = column.facts.strategies.iter().map(strategy).collect();
+        arms.insert(
+            column.facts.name.as_str(),
+            Arm { marker: Look::of(panel, column).marker((0, 0), 1.0), strategies },
+        );
+    }
+    let compared = [0].into_iter().chain(results.comparisons.paired.iter().copied());
+    Model {
+        ranking: figures::ranking(results),
+        differences: compared.map(|arm| (results.name(arm), figures::differences(results, arm))).collect(),
+        arms,
+        plots,
+        blocks: texts::texts(results),
+    }
+}
+
+pub fn write(folder: &Folder, manifests: &[Manifest], all: &[Results], summary: &Summary) -> Result<()> {
+    let mut page = Page { summary, manifests, models: Vec::new(), glossary: IndexMap::new() };
+    let mut written = Vec::new();
+    for (number, results) in (1..).zip(all) {
+        let prefix = if all.len() > 1 { format!("model-{number}-") } else { String::new() };
+        page.models.push(model(results, write_plots(folder, results, &prefix, &mut written)?));
+        let metrics =
+            results.choice.main.iter().chain(&results.choice.rest).map(|&metric| results.metric(metric));
+        page.glossary.extend(metrics.map(|metric| (metric.name.as_str(), Heading::new(metric))));
+    }
+    let context = documents::context(&page);
+    for name in ["report.html", "report.md", "table.tex"] {
+        folder.replace(name, |out| documents::render(out, name, &context))?;
     }
     Ok(())
 }

@@ -2,167 +2,233 @@
 
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
-use unloop_metrics::repeated;
+use serde_json::Value;
+use unloop_metrics::{Goal, Role, repeated};
 
-use super::chart::{Chart, Point, Series, Style};
-use crate::analysis::{Analysis, Cell, Estimate, Findings, Sample};
+use super::chart::{Chart, Point, Quantity, Series};
+use super::format::capitalised;
+use super::look::Look;
+use super::results::Results;
+use crate::analysis::{Cell, Estimate, Sample};
 use crate::names::plain;
 
-const REPETITION: &str = "seq_rep_4";
 const STRETCHES: usize = 16;
 
-struct Plotter<'a> {
-    analysis: &'a Analysis<'a>,
-    findings: &'a Findings<'a>,
-}
-
 /// The plots of one model. Those that would be empty are left out.
-pub fn charts(analysis: &Analysis, findings: &Findings) -> Vec<Chart> {
-    let plotter = Plotter { analysis, findings };
-    let mut charts = vec![
-        plotter.rows("repetition", "Repetition", REPETITION),
-        plotter.tradeoff("judge_shock"),
-        plotter.tradeoff("judge_nll"),
-        Some(plotter.along()),
-        plotter.rows("cost", "Cost", "draws_per_token"),
-    ];
-    let keys: IndexSet<&String> =
-        findings.arms.iter().flat_map(|cell| cell.column.facts.sweep.keys()).collect();
-    charts.extend(keys.into_iter().map(|key| plotter.sweep(key)));
+pub fn charts(results: &Results) -> Vec<Chart> {
+    let lead = |role| results.choice.lead(role);
+    let mut charts = Vec::new();
+    if let Some(repetition) = lead(Role::Repetition) {
+        charts.push(rows(results, "repetition", repetition));
+        let known = results.choice.main.iter().chain(&results.choice.rest).copied();
+        let mut harms: IndexSet<usize> = lead(Role::Answers).into_iter().collect();
+        harms.extend(known.filter(|&metric| results.metric(metric).role == Role::Damage));
+        if harms.is_empty() {
+            harms.extend(results.deciding_lead(&[Role::SideEffect]));
+        }
+        for harm in harms {
+            charts.push(tradeoff(
+                results,
+                format!("tradeoff-{}", results.metric(harm).name),
+                [repetition, harm],
+            ));
+        }
+    }
+    if let Some((answers, compute)) = lead(Role::Answers).zip(lead(Role::Compute).or(lead(Role::Cost))) {
+        charts.push(tradeoff(results, "accuracy".to_owned(), [compute, answers]));
+    }
+    charts.extend(lead(Role::Cost).map(|cost| rows(results, "cost", cost)));
+    if let Some(repetition) = lead(Role::Repetition) {
+        charts.push(along(results, repetition));
+        let keys: IndexSet<&String> =
+            results.findings.arms.iter().flat_map(|cell| cell.column.facts.sweep.keys()).collect();
+        charts.extend(keys.into_iter().map(|key| sweep(results, key, repetition)));
+    }
+    for chart in &mut charts {
+        chart.series.retain(|series| !series.points.is_empty());
+        chart.name = chart.name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+    }
+    charts.retain(|chart| !chart.series.is_empty());
     charts
-        .into_iter()
-        .flatten()
-        .filter(|chart| chart.series.iter().any(|series| !series.points.is_empty()))
-        .collect()
 }
 
 fn exactly(value: f64) -> Estimate {
     Estimate { value: Some(value), interval: None }
 }
 
-impl Plotter<'_> {
-    /// The arms of one sweep share a colour, and the human has none.
-    fn series(&self, cell: &Cell, points: impl IntoIterator<Item = Option<Point>>) -> Series {
-        let families: IndexSet<&String> =
-            self.findings.arms.iter().map(|cell| &cell.column.facts.family).collect();
-        let colour = families.get_index_of(&cell.column.facts.family);
-        Series {
-            label: cell.column.facts.name.clone(),
-            colour,
-            points: points.into_iter().flatten().collect(),
+fn quantity(results: &Results, metric: usize) -> Quantity {
+    let metric = results.metric(metric);
+    Quantity { name: metric.name.clone(), title: capitalised(&metric.title), categories: Vec::new() }
+}
+
+fn titled(title: &str) -> Quantity {
+    Quantity { name: title.to_owned(), title: title.to_owned(), categories: Vec::new() }
+}
+
+fn point(results: &Results, cell: &Cell, estimates: [Estimate; 2]) -> Option<Point> {
+    let [x, y] = estimates.map(|estimate| estimate.value.filter(|value| value.is_finite()));
+    Some(Point {
+        arm: cell.column.facts.name.clone(),
+        look: Look::of(results.findings.panel, cell.column),
+        values: [x?, y?],
+        intervals: estimates.map(|estimate| estimate.interval),
+        note: String::new(),
+    })
+}
+
+fn is_baseline(results: &Results, cell: &Cell) -> bool {
+    cell.column.place == results.findings.arms[0].column.place
+}
+
+fn label(results: &Results, cell: &Cell) -> String {
+    let name = &cell.column.facts.name;
+    if is_baseline(results, cell) && name != "baseline" { format!("{name} (baseline)") } else { name.clone() }
+}
+
+fn rows(results: &Results, name: &str, metric: usize) -> Chart {
+    let cells = results.findings.cells().filter(|cell| cell.estimates[metric].value.is_some());
+    let series = |(row, cell): (usize, &Cell)| Series {
+        label: label(results, cell),
+        points: Vec::from_iter(point(results, cell, [cell.estimates[metric], exactly(row as f64)])),
+    };
+    Chart {
+        name: name.to_owned(),
+        title: capitalised(name),
+        caption: "",
+        x: quantity(results, metric),
+        y: None,
+        series: cells.enumerate().map(series).collect(),
+        frontier: Vec::new(),
+        sort_by: results.metric(metric).name.clone(),
+    }
+}
+
+/// The arms that sweep `key`, as a curve for each setting of the other keys, in the order of its values.
+/// Keys that move together with it share a curve.
+fn curves<'a>(cells: &[&'a Cell<'a>], key: &str) -> IndexMap<String, Vec<&'a Cell<'a>>> {
+    let setting = |cell: &Cell| {
+        let facts = &cell.column.facts;
+        let others = facts.sweep.iter().filter(|(other, _)| *other != key);
+        others.fold(facts.family.clone(), |label, (other, value)| format!("{label} {other}={}", plain(value)))
+    };
+    let mut curves: IndexMap<String, Vec<&Cell>> = IndexMap::new();
+    for &cell in cells {
+        let family = &cell.column.facts.family;
+        let kin = || cells.iter().filter(|other| other.column.facts.family == *family);
+        let is_linked = kin().map(|other| setting(other)).collect::<IndexSet<_>>().len() == kin().count();
+        curves.entry(if is_linked { family.clone() } else { setting(cell) }).or_default().push(cell);
+    }
+    let place = |cell: &Cell| cell.column.facts.sweep[key].as_f64().unwrap_or(cell.column.place as f64);
+    for curve in curves.values_mut() {
+        curve.sort_by(|a, b| place(a).total_cmp(&place(b)));
+    }
+    curves
+}
+
+/// One metric against another. A sweep is a curve along its first key.
+fn tradeoff(results: &Results, name: String, metrics: [usize; 2]) -> Chart {
+    let point_of = |cell: &Cell| point(results, cell, metrics.map(|metric| cell.estimates[metric]));
+    let mut series = Vec::new();
+    let mut by_key: IndexMap<&String, Vec<&Cell>> = IndexMap::new();
+    for cell in results.findings.cells() {
+        let first_key = cell.column.facts.sweep.keys().next();
+        if let Some(key) = first_key {
+            by_key.entry(key).or_default().push(cell);
+        }
+        if first_key.is_none() || is_baseline(results, cell) {
+            series.push(Series { label: label(results, cell), points: Vec::from_iter(point_of(cell)) });
         }
     }
-
-    fn rows(&self, name: &str, title: &str, metric: &str) -> Option<Chart> {
-        let index = self.analysis.metric(metric)?;
-        let cells = self.findings.cells().filter(|cell| cell.estimates[index].value.is_some());
-        let series = cells
-            .enumerate()
-            .map(|(row, cell)| self.series(cell, [Point::new(cell.estimates[index], exactly(row as f64))]));
-        Some(Chart::new(name, title, [metric, "row"], Style::Rows, series.collect()))
-    }
-
-    fn tradeoff(&self, judged: &str) -> Option<Chart> {
-        let (x, y) = (self.analysis.metric(REPETITION)?, self.analysis.metric(judged)?);
-        let series: Vec<Series> = self
-            .findings
-            .cells()
-            .map(|cell| self.series(cell, [Point::new(cell.estimates[x], cell.estimates[y])]))
-            .collect();
-        // The frontier joins the arms that no other beats on both counts.
-        let mut arms: Vec<(f64, f64)> = series
-            .iter()
-            .filter(|series| series.colour.is_some())
-            .flat_map(|series| &series.points)
-            .map(|point| (point.x, point.y))
-            .collect();
-        arms.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        arms.dedup_by(|later, kept| later.1 >= kept.1);
-        let title = format!("Repetition against {judged}");
-        Some(Chart::new(
-            &format!("tradeoff-{judged}"),
-            &title,
-            [REPETITION, judged],
-            Style::Points { frontier: arms },
-            series,
-        ))
-    }
-
-    fn along(&self) -> Chart {
-        let longest = self
-            .findings
-            .cells()
-            .flat_map(|cell| &cell.column.samples)
-            .map(|sample| sample.len)
-            .max()
-            .unwrap_or(0);
-        let stretch = longest.div_ceil(STRETCHES).max(1);
-        let line = |cell: &Cell| {
-            let count = |mut counts: [[f64; 2]; STRETCHES], sample: &Sample| {
-                for (last, flag) in (3..).zip(repeated(&sample.record.generation.tokens[..sample.len], 4)) {
-                    let [repeats, all] = &mut counts[last / stretch];
-                    (*repeats, *all) = (*repeats + f64::from(flag), *all + 1.0);
-                }
-                counts
+    for (key, cells) in by_key {
+        for (label, curve) in curves(&cells, key) {
+            let noted = |(index, cell): (usize, &&Cell)| {
+                let is_end = index == 0 || index + 1 == curve.len();
+                let note = if is_end {
+                    format!("{key}={}", plain(&cell.column.facts.sweep[key]))
+                } else {
+                    String::new()
+                };
+                Some(Point { note, ..point_of(cell)? })
             };
-            let parts: Vec<_> = cell.column.samples.par_iter().fold(Default::default, count).collect();
-            let point = |index: usize| {
-                let [repeats, all] =
-                    [0, 1].map(|which| parts.iter().map(|part| part[index][which]).sum::<f64>());
-                Point::new(exactly(((index + 1) * stretch).min(longest) as f64), exactly(repeats / all))
-            };
-            self.series(cell, (0..STRETCHES).map(point))
-        };
-        let axes = ["tokens written", "share of 4-grams that are repeats"];
-        Chart::new(
-            "along",
-            "Repetition along the text",
-            axes,
-            Style::Lines { categories: Vec::new() },
-            self.findings.cells().map(line).collect(),
-        )
+            series.push(Series { label, points: curve.iter().enumerate().filter_map(noted).collect() });
+        }
     }
 
-    /// A curve for each setting of the other keys. Keys that move together with this one share a curve.
-    fn sweep(&self, key: &str) -> Option<Chart> {
-        let index = self.analysis.metric(REPETITION)?;
-        let cells: Vec<&Cell> =
-            self.findings.arms.iter().filter(|cell| cell.column.facts.sweep.contains_key(key)).collect();
+    let signs = metrics.map(|metric| if results.metric(metric).goal == Goal::Higher { -1.0 } else { 1.0 });
+    let mut frontier: Vec<(f64, f64)> =
+        results.findings.arms.iter().filter_map(point_of).map(|point| point.values.into()).collect();
+    frontier.sort_by(|a, b| {
+        (signs[0] * a.0).total_cmp(&(signs[0] * b.0)).then((signs[1] * a.1).total_cmp(&(signs[1] * b.1)))
+    });
+    frontier.dedup_by(|later, kept| signs[1] * later.1 >= signs[1] * kept.1);
+    let [x, y] = metrics.map(|metric| quantity(results, metric));
+    Chart {
+        name,
+        title: format!("{} against {}", y.title, results.metric(metrics[0]).title),
+        caption: "No arm beats those on the dashed line on both counts.",
+        sort_by: y.name.clone(),
+        x,
+        y: Some(y),
+        series,
+        frontier,
+    }
+}
 
-        let values = || cells.iter().map(|cell| &cell.column.facts.sweep[key]);
-        let is_numeric = values().all(serde_json::Value::is_number);
-        let categories: IndexSet<String> = values().filter(|_| !is_numeric).map(plain).collect();
-
-        let label = |cell: &Cell| {
-            let facts = &cell.column.facts;
-            let others = facts.sweep.iter().filter(|(other, _)| *other != key);
-            others.fold(facts.family.clone(), |label, (other, value)| {
-                format!("{label} {other}={}", plain(value))
-            })
+fn along(results: &Results, repetition: usize) -> Chart {
+    let samples = results.findings.cells().flat_map(|cell| &cell.column.samples);
+    let longest = samples.map(|sample| sample.len).max().unwrap_or(0);
+    let stretch = longest.div_ceil(STRETCHES).max(1);
+    let count = |mut counts: [[f64; 2]; STRETCHES], sample: &Sample| {
+        for (last, flag) in (3..).zip(repeated(&sample.record.generation.tokens[..sample.len], 4)) {
+            let [repeats, all] = &mut counts[last / stretch];
+            *repeats += f64::from(flag);
+            *all += 1.0;
+        }
+        counts
+    };
+    let line = |cell: &Cell| {
+        let parts: Vec<_> = cell.column.samples.par_iter().fold(Default::default, count).collect();
+        let point = |index: usize| {
+            let [repeats, all] = [0, 1].map(|which| parts.iter().map(|part| part[index][which]).sum::<f64>());
+            point(results, cell, [((index + 1) * stretch).min(longest) as f64, repeats / all].map(exactly))
         };
-        let mut curves: IndexMap<String, Series> = IndexMap::new();
-        for (&cell, value) in cells.iter().zip(values()) {
-            let kin = || cells.iter().filter(|other| other.column.facts.family == cell.column.facts.family);
-            let is_linked = kin().map(|other| label(other)).collect::<IndexSet<_>>().len() == kin().count();
-            let label = if is_linked { cell.column.facts.family.clone() } else { label(cell) };
-            let x = categories.get_index_of(&plain(value)).map_or(value.as_f64(), |place| Some(place as f64));
-            let colour = Some(curves.len());
-            curves
-                .entry(label.clone())
-                .or_insert(Series { label, colour, points: Vec::new() })
-                .points
-                .extend(Point::new(exactly(x?), cell.estimates[index]));
-        }
-        for curve in curves.values_mut() {
-            curve.points.sort_by(|a, b| a.x.total_cmp(&b.x));
-        }
-        let style = Style::Lines { categories: categories.into_iter().collect() };
-        Some(Chart::new(
-            &format!("sweep-{key}"),
-            &format!("Repetition by {key}"),
-            [key, REPETITION],
-            style,
-            curves.into_values().collect(),
-        ))
+        Series { label: label(results, cell), points: (0..STRETCHES).filter_map(point).collect() }
+    };
+    Chart {
+        name: "along".to_owned(),
+        title: "Repetition along the text".to_owned(),
+        caption: "",
+        x: titled("Tokens written"),
+        y: Some(titled("Repeated 4-grams")),
+        series: results.findings.cells().map(line).collect(),
+        frontier: Vec::new(),
+        sort_by: results.metric(repetition).name.clone(),
+    }
+}
+
+fn sweep(results: &Results, key: &str, repetition: usize) -> Chart {
+    let cells: Vec<&Cell> =
+        results.findings.arms.iter().filter(|cell| cell.column.facts.sweep.contains_key(key)).collect();
+    let values = || cells.iter().map(|cell| &cell.column.facts.sweep[key]);
+    let is_numeric = values().all(Value::is_number);
+    let categories: IndexSet<String> = values().filter(|_| !is_numeric).map(plain).collect();
+    let point = |cell: &&Cell| {
+        let value = &cell.column.facts.sweep[key];
+        let x = categories.get_index_of(&plain(value)).map_or(value.as_f64(), |place| Some(place as f64))?;
+        point(results, cell, [exactly(x), cell.estimates[repetition]])
+    };
+    let series = |(label, curve): (String, Vec<&Cell>)| Series {
+        label,
+        points: curve.iter().filter_map(point).collect(),
+    };
+    Chart {
+        name: format!("sweep-{key}"),
+        title: format!("Repetition by {key}"),
+        caption: "",
+        series: curves(&cells, key).into_iter().map(series).collect(),
+        x: Quantity { categories: categories.iter().cloned().collect(), ..titled(key) },
+        y: Some(quantity(results, repetition)),
+        frontier: Vec::new(),
+        sort_by: results.metric(repetition).name.clone(),
     }
 }

@@ -6,9 +6,10 @@ use indexmap::IndexSet;
 use polars::prelude::*;
 use serde_json::Value;
 use unloop_core::Result;
-use unloop_metrics::Measure;
+use unloop_metrics::{Measure, Metric};
 
-use crate::analysis::{Analysis, Cell, Findings, Sample};
+use super::results::Results;
+use crate::analysis::{Analysis, Cell, Difference, Findings, Sample};
 use crate::names::plain;
 use crate::store::{Folder, GENERATIONS, Record, read_lines};
 
@@ -71,38 +72,64 @@ pub fn summary(analysis: &Analysis) -> Vec<Column> {
 }
 
 /// A row for each metric of each arm but the baseline.
-pub fn comparisons(analysis: &Analysis) -> Vec<Column> {
+pub fn comparisons(all: &[Results]) -> Vec<Column> {
     let mut rows = Vec::new();
-    for findings in &analysis.panels {
-        for cell in &findings.arms {
-            let known = cell
-                .differences
-                .iter()
-                .zip(&analysis.metrics)
-                .filter(|(difference, _)| difference.estimate.value.is_some());
-            rows.extend(
-                known.map(|(difference, metric)| {
-                    (cell, &findings.arms[0].column.facts.name, metric, difference)
-                }),
-            );
+    for results in all {
+        let metrics = Vec::from_iter(0..results.findings.metrics.len());
+        rows.extend((1..results.findings.arms.len()).flat_map(|arm| compared(results, [arm, 0], &metrics)));
+    }
+    differences(&rows)
+}
+
+/// A row for each main metric of each arm against each other.
+pub fn pairwise(all: &[Results]) -> Vec<Column> {
+    let mut rows = Vec::new();
+    for results in all {
+        let (arms, metrics) = (0..results.findings.arms.len(), results.choice.pairwise());
+        for arm in arms.clone() {
+            rows.extend(arms.clone().flat_map(|other| compared(results, [arm, other], &metrics)));
         }
     }
-    let differences = || rows.iter().map(|row| row.3);
-    let mut columns = names(&rows.iter().map(|row| row.0).collect::<Vec<_>>());
+    differences(&rows)
+}
+
+struct Compared<'a> {
+    cell: &'a Cell<'a>,
+    other: &'a str,
+    metric: &'a Metric,
+    difference: Difference,
+    was_cut: bool,
+}
+
+fn compared<'a>(results: &Results<'a>, [arm, other]: [usize; 2], metrics: &[usize]) -> Vec<Compared<'a>> {
+    let Some(comparison) = results.comparisons.of(arm, other) else { return Vec::new() };
+    let row = |&index: &usize| {
+        let metric = results.metric(index);
+        Some(Compared {
+            cell: &results.findings.arms[arm],
+            other: results.name(other),
+            metric,
+            difference: comparison.differences[index]?,
+            was_cut: comparison.was_cut && metric.depends_on_length,
+        })
+    };
+    metrics.iter().filter_map(row).collect()
+}
+
+fn differences(rows: &[Compared]) -> Vec<Column> {
+    let differences = || rows.iter().map(|row| row.difference);
+    let mut columns = names(&rows.iter().map(|row| row.cell).collect::<Vec<_>>());
     columns.extend([
-        text_column("baseline", rows.iter().map(|row| row.1.as_str())),
-        text_column("metric", rows.iter().map(|row| row.2.name.as_str())),
-        number_column("arm_value", differences().map(|difference| difference.sides[0])),
-        number_column("baseline_value", differences().map(|difference| difference.sides[1])),
+        text_column("baseline", rows.iter().map(|row| row.other)),
+        text_column("metric", rows.iter().map(|row| row.metric.name.as_str())),
+        number_column("arm_value", differences().map(|difference| Some(difference.sides[0]))),
+        number_column("baseline_value", differences().map(|difference| Some(difference.sides[1]))),
         number_column("difference", differences().map(|difference| difference.estimate.value)),
         number_column("low", differences().map(|difference| Some(difference.estimate.interval?[0]))),
         number_column("high", differences().map(|difference| Some(difference.estimate.interval?[1]))),
         number_column("p_corrected", differences().map(|difference| difference.p_value)),
         text_column("verdict", differences().map(|difference| difference.verdict.name())),
-        Column::new(
-            "cut_to_common_length".into(),
-            rows.iter().map(|row| row.0.was_cut && row.2.depends_on_length).collect::<Vec<_>>(),
-        ),
+        Column::new("cut_to_common_length".into(), rows.iter().map(|row| row.was_cut).collect::<Vec<_>>()),
     ]);
     columns
 }
@@ -160,9 +187,15 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
         .enumerate()
         .filter(|(_, metric)| matches!(metric.measure, Measure::Summed { .. }))
     {
-        let values =
-            rows.iter().map(|(cell, sample)| cell.scores.value(&analysis.metrics, sample.unit, index));
-        columns.push(Column::new(metric.name.as_str().into(), values.collect::<Vec<_>>()));
+        let mut values = Vec::new();
+        for findings in &analysis.panels {
+            for cell in &findings.arms {
+                values.extend(
+                    cell.column.samples.iter().map(|sample| findings.value(cell, sample.unit, index)),
+                );
+            }
+        }
+        columns.push(Column::new(metric.name.as_str().into(), values));
     }
     for key in cells.flat_map(|cell| cell.column.facts.sweep.keys()).collect::<IndexSet<_>>() {
         let name = if columns.iter().any(|column| column.name() == key.as_str()) {

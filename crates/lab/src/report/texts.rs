@@ -1,172 +1,110 @@
-//! The texts for the page. They are compressed in blocks that the browser opens only when asked,
-//! so that a page with every text of a large run still opens at once.
+//! A model's texts for the viewer, each with its scores and its marks.
 
-use std::io::Write;
+use unloop_metrics::{Goal, Measure as Method, is_shock, repeated};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::Compression;
-use flate2::write::DeflateEncoder;
-use rayon::prelude::*;
-use serde::Serialize;
-use unloop_core::Rewind;
-use unloop_metrics::repeated;
+use super::format::{Format, capitalised, count};
+use super::results::Results;
+use super::viewer::{self, Blocks, Index, Mark, Measure, Shown, Unit};
+use crate::analysis::{Cell, Sample};
 
-use crate::analysis::{Panel, Sample};
-
-const TEXTS_IN_A_BLOCK: usize = 200;
-/// The n-grams that are highlighted are those of `seq_rep_4`.
+/// The length of the token n-grams whose repeats are marked.
 const RUN: usize = 4;
 
-#[derive(Serialize)]
-pub struct Texts {
-    pub units_per_block: usize,
-    /// The first is the list of the units' labels.
-    pub blocks: Vec<String>,
-}
+fn marked(sample: &Sample) -> Shown<'_> {
+    let (record, whole) = (&sample.record, sample.text(usize::MAX));
+    let generation = &record.generation;
+    let mut shown = Shown { text: whole.text, onset: whole.loop_onset(), ..Shown::default() };
 
-fn pack(value: &impl Serialize) -> String {
-    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
-    let packed = encoder
-        .write_all(&serde_json::to_vec(value).expect("it is plain data"))
-        .and_then(|()| encoder.finish());
-    BASE64_STANDARD.encode(packed.expect("writing to memory cannot fail"))
-}
-
-/// A stretch of text: plain, `[repeated]`, `{"inserted": text}` or `[discarded, by whom]`.
-#[derive(Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-enum Segment<'a> {
-    Plain(&'a str),
-    Repeat([&'a str; 1]),
-    Inserted { inserted: &'a str },
-    Discarded([&'a str; 2]),
-}
-
-impl<'a> Segment<'a> {
-    /// `None` if there is no text to show.
-    fn kept(text: &'a str, highlight: Highlight) -> Option<Self> {
-        if text.is_empty() {
-            return None;
+    let offsets = record.offsets();
+    for (start, _) in repeated(whole.tokens, RUN).enumerate().filter(|(_, is_repeat)| *is_repeat) {
+        shown.mark(offsets[start]..offsets[start + RUN], Mark::Repeat);
+    }
+    for &token in generation.inserted.iter().filter(|&&token| token < sample.len) {
+        shown.mark(offsets[token]..offsets[token + 1], Mark::Inserted);
+    }
+    let mut start = 0;
+    for (&end, &nll) in sample.judged.ends.iter().zip(whole.judged) {
+        if is_shock(nll) {
+            shown.mark(start..end as usize, Mark::Shock);
         }
-        Some(match highlight {
-            Highlight::Plain => Self::Plain(text),
-            Highlight::Repeat => Self::Repeat([text]),
-            Highlight::Inserted => Self::Inserted { inserted: text },
-        })
+        start = end as usize;
     }
+    let cuts = record.cuts().into_iter();
+    shown.discards = cuts.map(|(at, rewind)| (at, rewind.discarded.as_str(), rewind.by.as_str())).collect();
 
-    fn discarded(rewind: &'a Rewind) -> Self {
-        Self::Discarded([&rewind.discarded, &rewind.by])
+    match sample.is_correct {
+        Some(true) => shown.badges.push(("right".to_owned(), "good")),
+        Some(false) => shown.badges.push(("wrong".to_owned(), "bad")),
+        None => {}
     }
+    shown.badges.extend(shown.onset.map(|_| ("stuck".to_owned(), "bad")));
+    shown.badges.push((count(sample.len, "token"), ""));
+    if !sample.is_human() {
+        shown.badges.push((format!("ended by {}", generation.finish.name()), ""));
+    }
+    shown
 }
 
-/// How a kept token is shown.
-#[derive(Clone, Copy, PartialEq)]
-enum Highlight {
-    Plain,
-    Repeat,
-    Inserted,
-}
-
-/// One for each token that counts. A token that a repair wrote shows as that, even within a repeat.
-fn highlights(sample: &Sample) -> Vec<Highlight> {
-    let generation = &sample.record.generation;
-    let mut highlights = vec![Highlight::Plain; sample.len];
-    for (start, is_repeat) in repeated(&generation.tokens[..sample.len], RUN).enumerate() {
-        if is_repeat {
-            highlights[start..start + RUN].fill(Highlight::Repeat);
+pub fn texts(results: &Results) -> Blocks {
+    let findings = results.findings;
+    let is_per_text = |&&metric: &&usize| matches!(results.metric(metric).measure, Method::Summed { .. });
+    let sortable: Vec<usize> =
+        results.choice.main.iter().chain(&results.choice.rest).filter(is_per_text).copied().collect();
+    // For one text, a rate is only a yes or a no.
+    let scored =
+        results.choice.main.iter().filter(is_per_text).filter(|&&metric| !results.metric(metric).is_rate);
+    let scored: Vec<(usize, Format)> = scored.map(|&metric| (metric, results.format(metric))).collect();
+    let measure = |&metric: &usize| {
+        let metric = results.metric(metric);
+        Measure {
+            name: metric.name.clone(),
+            title: capitalised(&metric.title),
+            lowest_is_worst: metric.goal == Goal::Higher,
         }
-    }
-    for &token in &generation.inserted {
-        if let Some(highlight) = highlights.get_mut(token) {
-            *highlight = Highlight::Inserted;
-        }
-    }
-    highlights
-}
-
-/// The kept text in runs of one highlight, with each discarded text where it was written.
-fn segments(sample: &Sample) -> Vec<Segment<'_>> {
-    let text = &sample.record.generation.text;
-    let offsets = sample.record.offsets();
-    let mut cuts = sample.record.cuts().into_iter().peekable();
-    let mut segments = Vec::new();
-    let mut token = 0;
-    for run in highlights(sample).chunk_by(|a, b| a == b) {
-        let mut start = offsets[token];
-        token += run.len();
-        let end = offsets[token];
-        while let Some((at, rewind)) = cuts.next_if(|&(at, _)| at < end) {
-            let at = at.max(start);
-            segments.extend(Segment::kept(&text[start..at], run[0]));
-            segments.push(Segment::discarded(rewind));
-            start = at;
-        }
-        segments.extend(Segment::kept(&text[start..end], run[0]));
-    }
-    for (_, rewind) in cuts {
-        segments.push(Segment::discarded(rewind));
-    }
-    segments
-}
-
-#[derive(Serialize)]
-struct Shown<'a> {
-    arm: &'a str,
-    finish: &'a str,
-    tokens: usize,
-    /// Only where it differs from the baseline's, as in a chain.
-    prompt: Option<&'a str>,
-    segments: Vec<Segment<'a>>,
-}
-
-pub fn texts(panel: &Panel) -> Texts {
-    let baseline = &panel.arms[0].samples;
-    let several_seeds = baseline.iter().any(|sample| sample.seed != baseline[0].seed);
-    let label = |sample: &Sample| {
-        let turn = (sample.record.turn > 0).then(|| format!(", turn {}", sample.record.turn));
-        let seed = several_seeds.then(|| format!(", seed {}", sample.seed));
-        [Some(sample.record.prompt_id.clone()), turn, seed].into_iter().flatten().collect::<String>()
     };
-    let unit = |unit: usize| -> (&str, Vec<Shown>) {
-        let first = &baseline[unit];
-        let shown = panel.columns().filter_map(|column| {
-            let sample = &column.samples
-                [column.samples.binary_search_by_key(&first.unit, |sample| sample.unit).ok()?];
-            let record = &sample.record;
-            let finish = if sample.is_human() { "" } else { record.generation.finish.name() };
-            let prompt = (record.prompt != first.record.prompt).then_some(record.prompt.as_str());
-            Some(Shown {
-                arm: &column.facts.name,
-                finish,
-                tokens: sample.len,
-                prompt,
-                segments: segments(sample),
-            })
-        });
-        (first.record.prompt.as_str(), shown.collect())
+    let index = Index {
+        arms: findings.cells().map(|cell| cell.column.facts.name.clone()).collect(),
+        labels: findings.panel.labels(),
+        measures: sortable.iter().map(measure).collect(),
+        scores: scored.iter().map(|&(metric, _)| results.metric(metric).title.clone()).collect(),
     };
-    let units_per_block = TEXTS_IN_A_BLOCK.div_ceil(panel.arms.len());
-    let mut blocks = vec![pack(&baseline.iter().map(label).collect::<Vec<_>>())];
-    blocks.par_extend(
-        baseline
-            .par_chunks(units_per_block)
-            .map(|block| pack(&block.iter().map(|first| unit(first.unit)).collect::<Vec<_>>())),
-    );
-    Texts { units_per_block, blocks }
+
+    let unit = |unit: usize| {
+        let prompt = findings.panel.arms[0].samples[unit].record.prompt.as_str();
+        let mut texts = Vec::new();
+        for cell in findings.cells() {
+            let score = |&(metric, format): &(usize, Format)| {
+                findings.value(cell, unit, metric).map(|value| format.number(value)).unwrap_or_default()
+            };
+            texts.push(sample_of(cell, unit).map(|sample| Shown {
+                prompt: Some(sample.record.prompt.as_str()).filter(|own| *own != prompt),
+                scores: scored.iter().map(score).collect(),
+                ..marked(sample)
+            }));
+        }
+        Unit { prompt, texts }
+    };
+    viewer::blocks(&index, unit, |measure, arm, unit| {
+        findings.value(findings.cell(arm), unit, sortable[measure])
+    })
+}
+
+fn sample_of<'a>(cell: &Cell<'a>, unit: usize) -> Option<&'a Sample> {
+    let samples = &cell.column.samples;
+    samples.binary_search_by_key(&unit, |sample| sample.unit).ok().map(|index| &samples[index])
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
     use unloop_core::testkit::ToyModel;
-    use unloop_core::{Finish, Generation, Model};
+    use unloop_core::{Finish, Generation, Model, Rewind};
 
     use super::*;
+    use crate::judge::Judged;
     use crate::store::Record;
 
     #[test]
-    fn discarded_text_stands_where_it_was_written() {
+    fn each_mark_and_each_discarded_text_stands_where_it_was_written() {
         let model = ToyModel::new(0);
         let text = " the cat sat on the cat sat on a";
         let mut generation =
@@ -179,31 +117,22 @@ mod tests {
             offset,
         };
         generation.rewinds = [("late", 8), ("early", 4), ("inside", 19), ("last", 32)].map(rewind).into();
-        let sample = Sample::new(Record::new(model.vocabulary(), String::new(), Vec::new(), generation));
-        let expected = json!([
-            " the",
-            ["late", "x"],
-            ["early", "x"],
-            " cat sat on",
-            [" the"],
-            ["inside", "x"],
-            [" cat sat on"],
-            " a",
-            ["last", "x"]
-        ]);
-        assert_eq!(json!(segments(&sample)), expected);
-    }
-
-    #[test]
-    fn inserted_text_shows_as_that_even_within_a_repeat() {
-        let model = ToyModel::new(0);
-        let text = " the cat sat on the cat sat on a";
-        let mut generation =
-            Generation::of(text.into(), model.vocabulary().tokenizer().encode(text).unwrap(), Finish::Length);
         generation.inserted = vec![5, 6, 8];
-        let sample = Sample::new(Record::new(model.vocabulary(), String::new(), Vec::new(), generation));
-        let expected =
-            json!([" the cat sat on", [" the"], {"inserted": " cat sat"}, [" on"], {"inserted": " a"}]);
-        assert_eq!(json!(segments(&sample)), expected);
+        let mut sample = Sample::new(Record::new(model.vocabulary(), String::new(), Vec::new(), generation));
+        sample.judged = Judged { ends: vec![4, 8, 32], nll: vec![1.0, 9.0, 1.0] }.into();
+
+        let shown = marked(&sample);
+        let marks: Vec<_> = shown.marks.iter().map(|&(start, end, mark)| (&text[start..end], mark)).collect();
+        let expected = [
+            (" the cat sat on", Mark::Repeat),
+            (" cat sat", Mark::Inserted),
+            (" a", Mark::Inserted),
+            (" cat", Mark::Shock),
+        ];
+        assert_eq!(marks, expected);
+        assert_eq!(
+            shown.discards,
+            [(4, "late", "x"), (4, "early", "x"), (19, "inside", "x"), (32, "last", "x")]
+        );
     }
 }

@@ -15,7 +15,7 @@ use unloop_core::{Batching, Error, Result, failure, require, suggest};
 pub use self::forecast::{Forecast, forecast};
 use self::generate::Generator;
 use self::plan::Plan;
-use crate::analysis::{Study, read_samples};
+use crate::analysis::{Analysis, Study, read_samples};
 use crate::dataset::Selection;
 use crate::experiment::{Arm, Experiment};
 use crate::host::Host;
@@ -73,7 +73,7 @@ pub fn run(host: &dyn Host, experiment: &Experiment, options: &RunOptions) -> Re
     let views = [view];
     let mut study = Study::new(host, &views, Some(&folder))?;
     study.embed(host, &views, Some(&folder))?;
-    let summary = publish(&study, &folder)?;
+    let summary = publish(&Analysis::new(&study), &[], &folder)?;
     Ok(Ran { summary: Some(summary), failure })
 }
 

@@ -12,12 +12,13 @@ use super::{Appender, Log, STORE, View};
 
 pub const GENERATIONS: &str = "generations.jsonl";
 pub const REFERENCES: &str = "references.jsonl";
-const REPORT: [&str; 7] = [
+const REPORT: [&str; 8] = [
     "report.html",
     "report.md",
     "table.tex",
     "summary.csv",
     "comparisons.csv",
+    "pairwise.csv",
     "metrics.parquet",
     "trace.parquet",
 ];

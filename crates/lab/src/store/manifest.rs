@@ -82,6 +82,9 @@ pub struct RunSettings {
     pub phrases: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    /// The columns of the main table, if not the usual ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<String>,
     /// The names of the Python files that it loaded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plugins: Vec<String>,
@@ -91,7 +94,7 @@ pub struct RunSettings {
     pub arms: Vec<ArmFacts>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ArmFacts {
     pub name: String,
     /// The name in the experiment file, which the arms of one sweep share.

@@ -16,7 +16,9 @@ fn metrics(setting: &Setting) -> Vec<Metric> {
             words.filter(|&(start, word)| text.is_edited(start, word) && !known.contains(&hash_word(word)));
         text.cost.map(|_| [1000.0 * broken.count() as f64, text.words().len() as f64])
     };
-    vec![Metric::ratio("broken_words", Goal::Lower, parts).never_negative()]
+    let about = "Words per 1,000 that a penalty or a ban fell inside, and that no other text spells.";
+    let metric = Metric::ratio("broken_words", Goal::Lower, parts).never_negative();
+    vec![metric.described("broken words", about).role(Role::SideEffect).main(2)]
 }
 
 register_metric!(metrics);

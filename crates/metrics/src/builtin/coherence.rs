@@ -9,7 +9,9 @@ fn cosine(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("coherence", Goal::Higher, cosine).within(-1.0..=1.0).of_whole_text()]
+    let about = "How alike a prompt and its text are to the embedder. Repeating the prompt scores high.";
+    let metric = Metric::per_text("coherence", Goal::Higher, cosine).within(-1.0..=1.0).of_whole_text();
+    vec![metric.described("coherence", about).role(Role::Damage).main(3)]
 }
 
 register_metric!(metrics);

@@ -22,7 +22,9 @@ fn compression_ratio(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::per_text("compression_ratio", Goal::Lower, compression_ratio)]
+    let about = "A text's size over its deflated size. It rises with repeats in disguise too.";
+    let metric = Metric::per_text("compression_ratio", Goal::Lower, compression_ratio);
+    vec![metric.described("compression ratio", about).never_negative().main(1)]
 }
 
 register_metric!(metrics);

@@ -17,17 +17,26 @@ fn copied(text: &Text, sources: &[&str]) -> Option<f64> {
     coverage(text.words().len(), RUN, ngrams(text.words(), RUN).map(|run| runs.contains(&run)))
 }
 
+fn about(source: &str) -> String {
+    format!("The share of words in a run of four that {source} also has.")
+}
+
 fn metrics(setting: &Setting) -> Vec<Metric> {
-    let of_field = |name: String| {
-        Metric::share(format!("prompt_copy_{name}"), Goal::Neither, move |text| {
-            copied(text, &[text.fields.iter().find(|field| field.0 == name)?.1])
-        })
+    let of_field = |name: &String| {
+        let wanted = name.clone();
+        let value = move |text: &Text| copied(text, &[text.fields.iter().find(|field| field.0 == wanted)?.1]);
+        Metric::share(format!("prompt_copy_{name}"), Goal::Neither, value)
+            .described(format!("copying from {name}"), about(&format!("the prompt's field {name}")))
     };
     let mut metrics = vec![
-        Metric::share("prompt_copy", Goal::Neither, |text| copied(text, &[text.prompt])),
-        Metric::share("turn_rep", Goal::Lower, |text| copied(text, &text.earlier)),
+        Metric::share("prompt_copy", Goal::Neither, |text| copied(text, &[text.prompt]))
+            .described("copying from the prompt", about("the prompt")),
+        Metric::share("turn_rep", Goal::Lower, |text| copied(text, &text.earlier))
+            .described("repeats of earlier turns", about("an earlier reply"))
+            .role(Role::Repetition)
+            .main(5),
     ];
-    metrics.extend(setting.fields.iter().cloned().map(of_field));
+    metrics.extend(setting.fields.iter().map(of_field));
     metrics
 }
 

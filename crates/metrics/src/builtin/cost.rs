@@ -20,16 +20,30 @@ fn metrics(_: &Setting) -> Vec<Metric> {
         |text: &Text| (text.text.is_empty() || !text.tokens.is_empty()).then_some(text.tokens.len() as f64);
     let finish = |name: &'static str| {
         Metric::rate(format!("finish_{name}"), Goal::Neither, move |text| Some(text.cost?.finish == name))
+            .described(format!("ended by {name}"), format!("The share of texts whose finish is {name}."))
     };
     let costs = [
-        Metric::per_text("length", Goal::Neither, length),
-        Metric::ratio("draws_per_token", Goal::Neither, draws_per_token),
-        Metric::per_text("model_rows", Goal::Neither, model_rows),
+        Metric::per_text("length", Goal::Neither, length)
+            .described("length", "The tokens that a text keeps. Short texts repeat less.")
+            .role(Role::Length)
+            .main(0),
+        Metric::ratio("draws_per_token", Goal::Neither, draws_per_token)
+            .described("draws per token", "All draws, discarded ones too, over the tokens kept.")
+            .role(Role::Cost)
+            .main(1),
+        Metric::per_text("model_rows", Goal::Neither, model_rows)
+            .described("model rows per text", "The rows of logits that a text asked of all its models.")
+            .role(Role::Compute),
         Metric::ratio("rows_per_token", Goal::Neither, |text| {
             Some([model_rows(text)?, draws_per_token(text)?[1]])
-        }),
-        Metric::per_text("rewinds", Goal::Neither, |text| Some(text.cost?.rewinds as f64)),
-        Metric::per_text("let_through", Goal::Neither, |text| Some(text.cost?.let_through as f64)),
+        })
+        .described("model rows per token", "Rows of logits over the tokens kept. Plain sampling costs 1.")
+        .role(Role::Cost)
+        .main(0),
+        Metric::per_text("rewinds", Goal::Neither, |text| Some(text.cost?.rewinds as f64))
+            .described("rewinds", "How many times a text went back."),
+        Metric::per_text("let_through", Goal::Neither, |text| Some(text.cost?.let_through as f64))
+            .described("let through", "A text's tokens that completed a match which could not be rewound."),
     ];
     costs
         .map(Metric::never_negative)

@@ -16,13 +16,14 @@ fn distinct(corpus: &Corpus, chosen: &[bool], n: usize) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    (1..=4)
-        .map(|n| {
-            Metric::across(format!("distinct_{n}"), Goal::Higher, move |corpus, chosen| {
-                distinct(corpus, chosen, n)
-            })
-        })
-        .collect()
+    let metric = |n| {
+        let about = format!("The share of the token {n}-grams of all an arm's texts that are distinct.");
+        let value = move |corpus: &Corpus, chosen: &[bool]| distinct(corpus, chosen, n);
+        Metric::across(format!("distinct_{n}"), Goal::Higher, value)
+            .described(format!("distinct {n}-grams"), about)
+            .within(0.0..=1.0)
+    };
+    vec![metric(1), metric(2), metric(3), metric(4).main(0)]
 }
 
 register_metric!(metrics);

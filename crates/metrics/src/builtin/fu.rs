@@ -22,7 +22,13 @@ fn rep_r(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::share("rep_w", Goal::Lower, rep_w), Metric::share("rep_r", Goal::Lower, rep_r)]
+    let metrics = [
+        Metric::share("rep_w", Goal::Lower, rep_w)
+            .described("repeated words", "The share of words that are among the 16 before them."),
+        Metric::share("rep_r", Goal::Lower, rep_r)
+            .described("repeated word pairs", "The share of words in a pair that occurs more than once."),
+    ];
+    metrics.map(|metric| metric.role(Role::Repetition)).into()
 }
 
 register_metric!(metrics);

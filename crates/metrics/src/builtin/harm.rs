@@ -13,8 +13,23 @@ fn is_altered(text: &Text) -> Option<bool> {
 
 fn metrics(_: &Setting) -> Vec<Metric> {
     vec![
-        Metric::rate("answers_lost", Goal::Lower, is_answer_lost).of_whole_text().vital(),
-        Metric::rate("sound_altered", Goal::Lower, is_altered).of_whole_text().regardless_of_human(),
+        Metric::rate("answers_lost", Goal::Lower, is_answer_lost)
+            .described(
+                "answers lost",
+                "Of the prompts that the baseline has right, the share that the arm has wrong.",
+            )
+            .of_whole_text()
+            .vital()
+            .main(1),
+        Metric::rate("sound_altered", Goal::Lower, is_altered)
+            .described(
+                "sound texts altered",
+                "Of the baseline's texts that ended without a loop, the share that the arm changes.",
+            )
+            .of_whole_text()
+            .regardless_of_human()
+            .role(Role::SideEffect)
+            .main(0),
     ]
 }
 

@@ -1,9 +1,7 @@
 //! How likely a second model finds the text. Loops are very likely, so lower is not simply better.
 
+use crate::is_shock;
 use crate::prelude::*;
-
-/// The probability under which a token is a shock.
-const SHOCK: f32 = 0.001;
 
 fn metrics(_: &Setting) -> Vec<Metric> {
     let mean =
@@ -11,10 +9,23 @@ fn metrics(_: &Setting) -> Vec<Metric> {
     vec![
         Metric::per_text("judge_nll", Goal::Neither, move |text| {
             (!text.judged.is_empty()).then(|| mean(text.judged))
-        }),
+        })
+        .described(
+            "judge's NLL",
+            "The judge's surprise at a token, in nats. Loops score lowest, so compare at equal repetition.",
+        )
+        .never_negative()
+        .role(Role::Damage)
+        .main(1),
         Metric::share("judge_shock", Goal::Neither, |text| {
-            share(text.judged.iter().map(|&nll| nll > -SHOCK.ln()))
-        }),
+            share(text.judged.iter().map(|&nll| is_shock(nll)))
+        })
+        .described(
+            "shocks",
+            "The share of tokens that the judge gives under 0.1%. People's writing has some too.",
+        )
+        .role(Role::Damage)
+        .main(0),
     ]
 }
 

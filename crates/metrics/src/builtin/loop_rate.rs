@@ -13,9 +13,11 @@ fn ends_in_loop(tokens: &[u32]) -> bool {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::rate("loop_rate", Goal::Lower, |text| {
-        (!text.tokens.is_empty()).then(|| ends_in_loop(text.tokens))
-    })]
+    let about =
+        "The share of texts that end in exact copies of some tokens. One stray token hides such a loop.";
+    let is_loop = |text: &Text| (!text.tokens.is_empty()).then(|| ends_in_loop(text.tokens));
+    let metric = Metric::rate("loop_rate", Goal::Lower, is_loop);
+    vec![metric.described("looping ends", about).role(Role::Repetition).main(2)]
 }
 
 register_metric!(metrics);

@@ -43,7 +43,10 @@ fn mauve(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::across("mauve", Goal::Higher, mauve).within(0.0..=1.0).of_whole_text().regardless_of_human()]
+    let about = "How close the texts are to the human ones, as distributions, from 0 to 1.";
+    let metric =
+        Metric::across("mauve", Goal::Higher, mauve).within(0.0..=1.0).of_whole_text().regardless_of_human();
+    vec![metric.described("MAUVE", about).role(Role::Damage).main(2)]
 }
 
 register_metric!(metrics);

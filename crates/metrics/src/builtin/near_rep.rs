@@ -20,7 +20,9 @@ fn near_rep(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::share("near_rep", Goal::Lower, near_rep)]
+    let about = "The share of words in a run of six that has come before, give or take one word.";
+    let metric = Metric::share("near_rep", Goal::Lower, near_rep);
+    vec![metric.described("near repeats", about).role(Role::Repetition).main(3)]
 }
 
 register_metric!(metrics);

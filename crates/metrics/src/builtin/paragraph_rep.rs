@@ -27,7 +27,9 @@ fn paragraph_rep(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::share("paragraph_rep", Goal::Lower, paragraph_rep)]
+    let about = "The share of paragraphs whose word pairs are mostly in earlier ones.";
+    let metric = Metric::share("paragraph_rep", Goal::Lower, paragraph_rep);
+    vec![metric.described("repeated paragraphs", about).role(Role::Repetition).main(4)]
 }
 
 register_metric!(metrics);

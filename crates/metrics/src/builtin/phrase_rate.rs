@@ -19,7 +19,9 @@ fn metrics(setting: &Setting) -> Vec<Metric> {
             .map(|(&len, phrases)| ngrams(text.words(), len).filter(|run| phrases.contains(run)).count());
         (!by_len.is_empty()).then(|| [1000.0 * uses.sum::<usize>() as f64, text.words().len() as f64])
     };
-    vec![Metric::ratio("phrase_rate", Goal::Lower, parts).never_negative()]
+    let about = "Uses of the experiment's phrases per 1,000 words.";
+    let metric = Metric::ratio("phrase_rate", Goal::Lower, parts).never_negative();
+    vec![metric.described("listed phrases", about).role(Role::Repetition).main(6)]
 }
 
 register_metric!(metrics);

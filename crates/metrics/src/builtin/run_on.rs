@@ -13,7 +13,9 @@ fn measure(text: &Text) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::share("run_on", Goal::Lower, measure)]
+    let about = "The share of words in sentences of over 60 words. Never ending one avoids repeats.";
+    let metric = Metric::share("run_on", Goal::Lower, measure);
+    vec![metric.described("run-on sentences", about).role(Role::SideEffect).main(1)]
 }
 
 register_metric!(metrics);

@@ -49,7 +49,9 @@ fn self_bleu(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::across("self_bleu", Goal::Lower, self_bleu)]
+    let about = "The mean BLEU-4 of each text against the arm's other texts.";
+    let metric = Metric::across("self_bleu", Goal::Lower, self_bleu);
+    vec![metric.described("Self-BLEU", about).within(0.0..=1.0)]
 }
 
 register_metric!(metrics);

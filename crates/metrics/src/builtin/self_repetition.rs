@@ -16,7 +16,9 @@ fn self_repetition(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::across("self_repetition", Goal::Lower, self_repetition)]
+    let about = "How often the arm's other texts hold a text's word 4-grams, on a log scale.";
+    let metric = Metric::across("self_repetition", Goal::Lower, self_repetition);
+    vec![metric.described("repeats across texts", about).never_negative()]
 }
 
 register_metric!(metrics);

@@ -3,11 +3,15 @@
 use crate::prelude::*;
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    (1..=4)
-        .map(|n| {
-            Metric::share(format!("seq_rep_{n}"), Goal::Lower, move |text| share(repeated(text.tokens, n)))
-        })
-        .collect()
+    let metric = |n| {
+        let about = format!(
+            "The share of a text's token {n}-grams that it has used before. Banning them wins here by construction."
+        );
+        Metric::share(format!("seq_rep_{n}"), Goal::Lower, move |text| share(repeated(text.tokens, n)))
+            .described(format!("repeated {n}-grams"), about)
+            .role(Role::Repetition)
+    };
+    vec![metric(1), metric(2), metric(3), metric(4).main(0)]
 }
 
 register_metric!(metrics);

@@ -24,9 +24,14 @@ fn diversity(sums: [f64; 6]) -> Option<f64> {
 fn metrics(_: &Setting) -> Vec<Metric> {
     let all_counts =
         |text: &Text| [2, 3, 4].map(|n| counts(text, n)).as_flattened().try_into().expect("three pairs");
-    let rates = (2..=4)
-        .map(|n| Metric::pooled(format!("simctg_rep_{n}"), Goal::Lower, move |text| counts(text, n), rate));
-    rates.chain([Metric::pooled("simctg_diversity", Goal::Higher, all_counts, diversity)]).collect()
+    let rates = (2..=4).map(|n| {
+        let about = format!("The percentage of word {n}-grams that came earlier in their own text.");
+        Metric::pooled(format!("simctg_rep_{n}"), Goal::Lower, move |text| counts(text, n), rate)
+            .described(format!("rep-{n}"), about)
+    });
+    let diversity = Metric::pooled("simctg_diversity", Goal::Higher, all_counts, diversity)
+        .described("diversity", "The product of the shares of new word 2-, 3- and 4-grams, as a percentage.");
+    rates.chain([diversity]).map(|metric| metric.within(0.0..=100.0).role(Role::Repetition)).collect()
 }
 
 register_metric!(metrics);

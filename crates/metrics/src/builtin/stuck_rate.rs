@@ -4,7 +4,9 @@ use crate::prelude::*;
 
 fn metrics(_: &Setting) -> Vec<Metric> {
     let is_stuck = |text: &Text| (!text.text.is_empty()).then(|| text.is_stuck());
-    vec![Metric::rate("stuck_rate", Goal::Lower, is_stuck).of_whole_text()]
+    let about = "The share of texts that fall into a loop, be it exact, counting or drifting.";
+    let metric = Metric::rate("stuck_rate", Goal::Lower, is_stuck).of_whole_text();
+    vec![metric.described("stuck texts", about).role(Role::Repetition).main(1)]
 }
 
 register_metric!(metrics);

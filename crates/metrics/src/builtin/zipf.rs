@@ -20,7 +20,9 @@ fn zipf(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
 }
 
 fn metrics(_: &Setting) -> Vec<Metric> {
-    vec![Metric::across("zipf", Goal::Neither, zipf)]
+    let about = "How steeply the counts of tokens fall with their rank.";
+    let metric = Metric::across("zipf", Goal::Neither, zipf);
+    vec![metric.described("Zipf slope", about)]
 }
 
 register_metric!(metrics);

@@ -12,6 +12,7 @@ use crate::errors::{call, to_python};
 #[pyfunction]
 pub fn add_metric(
     name: String,
+    about: String,
     goal: &str,
     whole_text: bool,
     is_new: bool,
@@ -37,7 +38,7 @@ pub fn add_metric(
             let fields = (text.text, text.tokens, text.prompt, &text.fields, &text.earlier, text.is_correct);
             call(|py| measure.call1(py, fields)?.extract(py)).ok().flatten()
         };
-        let metric = Metric::per_text(&name, goal, value);
+        let metric = Metric { about: about.clone(), ..Metric::per_text(&name, goal, value) };
         vec![if whole_text { metric.of_whole_text() } else { metric }]
     });
     family.add().map_err(to_python)

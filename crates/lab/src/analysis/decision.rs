@@ -1,0 +1,70 @@
+//! Which arms to use: those that keep the answers, of those the least repetitive, and of those the least harmful.
+//!
+//! An arm drops out only by a significant difference, so equal arms stay in together.
+
+use unloop_metrics::Role;
+
+use super::choice::MetricChoice;
+use super::compare::{Comparisons, Verdict};
+use super::findings::Findings;
+
+/// Arms by their index. Each list of the last three is part of the one before.
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// Those that are worse than the baseline on a metric of right answers.
+    pub losing_answers: Vec<usize>,
+    /// The others, less any with failed texts or beyond the limit on pairs.
+    pub eligible: Vec<usize>,
+    pub least_repetitive: Vec<usize>,
+    pub least_harmful: Vec<usize>,
+    /// Whether the least repetitive are so by repeating no more than the human.
+    pub reaches_human: bool,
+}
+
+impl Decision {
+    pub fn new(findings: &Findings, choice: &MetricChoice, comparisons: &Comparisons) -> Self {
+        let has_failed = |arm: usize| findings.arms[arm].column.failed > 0;
+        if has_failed(0) {
+            return Self::default();
+        }
+        let answers = choice.deciding(&[Role::Answers]);
+        let loses_answers = |arm: usize| {
+            let mut differences = answers.iter().filter_map(|&metric| comparisons.difference(arm, 0, metric));
+            differences.any(|difference| difference.verdict == Verdict::Worse)
+        };
+        let losing_answers = (1..findings.arms.len()).filter(|&arm| loses_answers(arm)).collect();
+        let mut eligible = [&[0], &comparisons.paired[..]].concat();
+        eligible.retain(|&arm| !has_failed(arm) && !loses_answers(arm));
+
+        // The metrics on which an arm has more than one of its rivals has.
+        let excesses = |arm: usize, rivals: &[usize], metrics: &[usize]| {
+            let is_lost = |&&metric: &&usize| {
+                let mut differences =
+                    rivals.iter().filter_map(|&rival| comparisons.difference(arm, rival, metric));
+                differences.any(|difference| difference.is_excess(&findings.metrics[metric]))
+            };
+            metrics.iter().filter(is_lost).count()
+        };
+        let least_beaten = |arms: &[usize], metrics: &[usize]| {
+            let fewest = arms.iter().map(|&arm| excesses(arm, arms, metrics)).min();
+            Vec::from_iter(arms.iter().copied().filter(|&arm| Some(excesses(arm, arms, metrics)) == fewest))
+        };
+
+        let repetition = choice.deciding(&[Role::Repetition]);
+        let human = findings.arms.len();
+        let is_tested = |arm: usize| {
+            let mut differences =
+                repetition.iter().filter_map(|&metric| comparisons.difference(arm, human, metric));
+            differences.any(|difference| difference.verdict != Verdict::Unknown)
+        };
+        let mut least_repetitive = eligible.clone();
+        least_repetitive.retain(|&arm| is_tested(arm) && excesses(arm, &[human], &repetition) == 0);
+        let reaches_human = !least_repetitive.is_empty();
+        if !reaches_human {
+            least_repetitive = least_beaten(&eligible, &repetition);
+        }
+        let harm = choice.deciding(&[Role::Answers, Role::Damage, Role::SideEffect]);
+        let least_harmful = least_beaten(&least_repetitive, &harm);
+        Self { losing_answers, eligible, least_repetitive, least_harmful, reaches_human }
+    }
+}

@@ -1,0 +1,266 @@
+//! The report's opening: which arms to use, what they break and cost, and what the run cannot tell.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use unloop_metrics::{Goal, Role};
+
+use super::format::{count, list, separator};
+use super::results::Results;
+use super::verdicts;
+use crate::analysis::Verdict;
+
+/// A longer list of arms that are all equally good ends in a count.
+const MOST_NAMED: usize = 6;
+/// With fewer groups of prompts than this, a standard error is itself a rough guess.
+const FEW_GROUPS: usize = 10;
+
+/// Words in which the names of arms stand out.
+#[derive(Clone, Default, Serialize)]
+pub struct Sentence {
+    spans: Vec<Span>,
+    /// Whether it tells of lost answers.
+    pub is_alarm: bool,
+}
+
+#[derive(Clone, Serialize)]
+struct Span {
+    text: String,
+    is_arm: bool,
+}
+
+impl Sentence {
+    fn of(text: impl Into<String>) -> Self {
+        Self::default().then(text)
+    }
+
+    fn then(mut self, text: impl Into<String>) -> Self {
+        self.spans.push(Span { text: text.into(), is_arm: false });
+        self
+    }
+
+    fn arms(mut self, results: &Results, arms: &[usize], most: usize) -> Self {
+        let named = if arms.len() > most { most - 1 } else { arms.len() };
+        for (index, &arm) in arms[..named].iter().enumerate() {
+            self = self.then(separator(index, arms.len()));
+            self.spans.push(Span { text: results.name(arm).to_owned(), is_arm: true });
+        }
+        if named < arms.len() { self.then(format!(" and {} more", arms.len() - named)) } else { self }
+    }
+
+    /// The same, after some opening words.
+    pub(super) fn after(&self, opening: String) -> Self {
+        Self { spans: [&Self::of(opening).spans[..], &self.spans].concat(), ..*self }
+    }
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.spans.iter().try_for_each(|span| out.write_str(&span.text))
+    }
+}
+
+fn agree<'a>(arms: &[usize], one: &'a str, several: &'a str) -> &'a str {
+    if arms.len() == 1 { one } else { several }
+}
+
+pub fn answer(results: &Results) -> Vec<Sentence> {
+    let findings = results.findings;
+    if findings.arms[0].column.failed > 0 {
+        return vec![Sentence::of("No arm gets a verdict, as the baseline failed on some texts.")];
+    }
+    if findings.arms.len() == 1 {
+        return vec![Sentence::of("There is only one arm, so nothing is compared.")];
+    }
+    let mut sentences = Vec::from_iter(lost_answers(results));
+    let failed = Vec::from_iter((0..findings.arms.len()).filter(|&arm| findings.arms[arm].column.failed > 0));
+    if !failed.is_empty() {
+        let verb = agree(&failed, "gets", "get");
+        let named = Sentence::default().arms(results, &failed, MOST_NAMED);
+        sentences.push(named.then(format!(" failed on some texts, and {verb} no verdict.")));
+    }
+    if findings.panel.group_count() < 2 {
+        sentences.push(Sentence::of("With under two independent prompts, no arm can be told from another."));
+        return sentences;
+    }
+    sentences.extend([repetition(results), harm(results), cost(results)].into_iter().flatten());
+    sentences.extend(
+        [losses(results), unmeasured(results), doubtful_answers(results), resolution(results)]
+            .into_iter()
+            .flatten(),
+    );
+    sentences
+}
+
+/// The least and the greatest of some arms' values, such as "0.003 to 0.007".
+fn span(results: &Results, arms: &[usize], metric: usize) -> Option<String> {
+    let values = arms.iter().filter_map(|&arm| results.findings.arms[arm].estimates[metric].value);
+    let ends = [values.clone().reduce(f64::min)?, values.reduce(f64::max)?];
+    let [least, greatest] = ends.map(|value| results.format(metric).number(value));
+    Some(if least == greatest { least } else { format!("{least} to {greatest}") })
+}
+
+/// Such as " (shocks 0.001, against the human's 0.002)".
+fn figures(results: &Results, arms: &[usize], metric: usize) -> String {
+    let Some(own) = span(results, arms, metric) else { return String::new() };
+    let baseline = span(results, &[0], metric).filter(|_| !arms.contains(&0));
+    let human = results.findings.human.as_ref().and_then(|human| human.estimates[metric].value);
+    let human = human.filter(|_| results.metric(metric).aims_at_human);
+    let others = [
+        baseline.map(|value| format!("the baseline's {value}")),
+        human.map(|value| format!("the human's {}", results.format(metric).number(value))),
+    ];
+    let title = &results.metric(metric).title;
+    match list(others.into_iter().flatten()) {
+        others if others.is_empty() => format!(" ({title} {own})"),
+        others => format!(" ({title} {own}, against {others})"),
+    }
+}
+
+fn lost_answers(results: &Results) -> Option<Sentence> {
+    let arms = &results.decision.losing_answers;
+    let is_lost = |&metric: &usize| {
+        let mut differences = arms.iter().filter_map(|&arm| results.comparisons.difference(arm, 0, metric));
+        differences.any(|difference| difference.verdict == Verdict::Worse)
+    };
+    let metric = results.choice.deciding(&[Role::Answers]).into_iter().find(is_lost)?;
+    let verb = agree(arms, "loses", "lose");
+    let named = Sentence { is_alarm: true, ..Sentence::default() }.arms(results, arms, usize::MAX);
+    Some(named.then(format!(" {verb} right answers{}.", figures(results, arms, metric))))
+}
+
+fn repetition(results: &Results) -> Option<Sentence> {
+    let decision = &results.decision;
+    let arms = &decision.least_repetitive;
+    if decision.eligible.len() == 1 {
+        return Some(Sentence::of("That leaves only the baseline, ").arms(results, &[0], 1).then("."));
+    }
+    let figures = figures(results, arms, results.deciding_lead(&[Role::Repetition])?);
+    let is_narrowed = decision.eligible.len() < results.findings.arms.len();
+    let (opening, other) = if is_narrowed { ("Of the others, ", " other") } else { ("", "") };
+    let named = |opening: &str| Sentence::of(opening).arms(results, arms, MOST_NAMED);
+    let least = agree(arms, "repeats least", "are tied for least repetition");
+    Some(match (decision.reaches_human, arms.len() == decision.eligible.len()) {
+        (true, true) => {
+            Sentence::of(format!("No{other} arm repeats measurably more than the human{figures}."))
+        }
+        (true, false) => {
+            let verb = agree(arms, "repeats", "repeat");
+            named(opening)
+                .then(format!(" {verb} no more than the human, as far as this run can tell{figures}."))
+        }
+        (false, true) => Sentence::of(format!("No{other} arm is clearly the least repetitive{figures}.")),
+        (false, false) if results.findings.human.is_some() => {
+            named(&format!("No{other} arm comes down to the human's repetition. "))
+                .then(format!(" {least}{figures}."))
+        }
+        (false, false) => named(opening).then(format!(" {least}{figures}.")),
+    })
+}
+
+fn harm(results: &Results) -> Option<Sentence> {
+    let (rivals, arms) = (&results.decision.least_repetitive, &results.decision.least_harmful);
+    let metrics = results.choice.deciding(&[Role::Answers, Role::Damage, Role::SideEffect]);
+    if rivals.len() == 1 || metrics.is_empty() {
+        return None;
+    }
+    if arms.len() == rivals.len() {
+        return Some(Sentence::of("None of those clearly does less harm than another."));
+    }
+    let separates = |&metric: &usize| {
+        let pairs = rivals.iter().flat_map(|&rival| arms.iter().map(move |&arm| (rival, arm)));
+        let mut differences =
+            pairs.filter_map(|(rival, arm)| results.comparisons.difference(rival, arm, metric));
+        differences.any(|difference| difference.is_excess(results.metric(metric)))
+    };
+    let metric = metrics.into_iter().find(separates)?;
+    let others = Vec::from_iter(rivals.iter().copied().filter(|rival| !arms.contains(rival)));
+    let (own, rest) = (span(results, arms, metric)?, span(results, &others, metric)?);
+    let (verb, title) = (agree(arms, "does", "do"), &results.metric(metric).title);
+    let named = Sentence::of("Of those, ").arms(results, arms, MOST_NAMED);
+    Some(named.then(format!(" {verb} the least harm ({title} {own}, against {rest} for the rest).")))
+}
+
+fn cost(results: &Results) -> Option<Sentence> {
+    let (arms, metric) = (&results.decision.least_harmful, results.choice.lead(Role::Cost)?);
+    let value = |arm: usize| results.findings.arms[arm].estimates[metric].value.unwrap_or(f64::INFINITY);
+    let cheapest = *arms.iter().min_by(|&&a, &&b| value(a).total_cmp(&value(b)))?;
+    let (all, least) = (span(results, arms, metric)?, span(results, &[cheapest], metric)?);
+    let title = &results.metric(metric).title;
+    if all == least {
+        return Some(Sentence::of(format!("{} {all} {title}.", agree(arms, "It costs", "They cost"))));
+    }
+    let mut tied = arms.clone();
+    tied.retain(|&arm| span(results, &[arm], metric).as_ref() == Some(&least));
+    let opening = format!("They cost {all} {title}, and the cheapest {} ", agree(&tied, "is", "are"));
+    Some(Sentence::of(opening).arms(results, &tied, MOST_NAMED).then("."))
+}
+
+/// Every significant loss of the arms that the answer has settled on.
+fn losses(results: &Results) -> Option<Sentence> {
+    let mut by_losses: IndexMap<String, Vec<usize>> = IndexMap::new();
+    for &arm in &results.decision.least_harmful {
+        let phrase = list(verdicts::losses(results, arm));
+        if !phrase.is_empty() {
+            by_losses.entry(phrase).or_default().push(arm);
+        }
+    }
+    let mut sentence = Sentence::of("Against the baseline, ");
+    for (index, (phrase, arms)) in by_losses.iter().enumerate() {
+        sentence = sentence.then(if index == 0 { "" } else { "; " }).arms(results, arms, MOST_NAMED);
+        sentence = sentence.then(format!(" {} {phrase}", agree(arms, "is", "are")));
+    }
+    (!by_losses.is_empty()).then(|| sentence.then("."))
+}
+
+fn unmeasured(results: &Results) -> Option<Sentence> {
+    if results.deciding_lead(&[Role::Answers, Role::Damage]).is_some() {
+        return None;
+    }
+    Some(Sentence::of(match results.choice.lead(Role::Damage) {
+        Some(metric) => format!("The chosen metrics leave out damage to the text, such as {}.", results.metric(metric).name),
+        None => "Nothing measured damage to the text, and nonsense does not repeat. Set a judge, an embedder or a check, and read the texts.".to_owned(),
+    }))
+}
+
+fn doubtful_answers(results: &Results) -> Option<Sentence> {
+    let metric = results.deciding_lead(&[Role::Answers])?;
+    let is_behind = |&arm: &usize| {
+        let sides =
+            results.comparisons.difference(arm, 0, metric).map_or([0.0; 2], |difference| difference.sides);
+        if results.metric(metric).goal == Goal::Higher { sides[0] < sides[1] } else { sides[0] > sides[1] }
+    };
+    let arms = Vec::from_iter(results.decision.eligible.iter().copied().filter(is_behind));
+    arms.first()?;
+    let named = Sentence::of("The run is too small to tell whether ").arms(results, &arms, MOST_NAMED);
+    Some(named.then(format!(
+        " {} right answers{}.",
+        agree(&arms, "loses", "lose"),
+        figures(results, &arms, metric)
+    )))
+}
+
+/// How large a gap could hide between the arms that are left tied.
+fn resolution(results: &Results) -> Option<Sentence> {
+    let arms = &results.decision.least_harmful;
+    let widest_gap = |metric: usize| {
+        let pairs = arms.iter().flat_map(|&arm| arms.iter().map(move |&other| (arm, other)));
+        let differences = pairs.filter_map(|(arm, other)| results.comparisons.difference(arm, other, metric));
+        let gap =
+            differences.filter_map(|difference| Some(difference.estimate.interval?[1])).reduce(f64::max)?;
+        (gap > 0.0)
+            .then(|| format!("{} in {}", results.format(metric).number(gap), results.metric(metric).title))
+    };
+    let leads = [Role::Answers, Role::Repetition, Role::Damage].map(|role| results.deciding_lead(&[role]));
+    let gaps = list(leads.into_iter().flatten().filter_map(widest_gap));
+    let groups = results.findings.panel.group_count();
+    let size = count(groups, "independent prompt");
+    let caution = if groups < FEW_GROUPS { " With so few, any interval is rough." } else { "" };
+    if gaps.is_empty() {
+        return (groups < FEW_GROUPS).then(|| Sentence::of(format!("There are only {size}.{caution}")));
+    }
+    Some(Sentence::of(format!(
+        "With {size}, the arms that are left may still differ by up to {gaps}.{caution}"
+    )))
+}
