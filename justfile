@@ -49,9 +49,14 @@ new-metric name:
 test *filter:
     cargo test --release "$@"
 
-# Run the tests that need models from the Hub, Chromium or pandas
+# Run the tests that need models from the Hub, LaTeX or pandas
 test-outside *filter:
     cargo test --release "$@" -- --ignored
+
+# Test the report's page in Chromium, with Node.js
+test-page:
+    npm ci --silent
+    npm test
 
 # Test the GPU path under wgpu; Mesa's software Vulkan will do
 test-gpu:
@@ -98,6 +103,8 @@ lint:
     cargo fmt --check
     cargo clippy --release --workspace --all-targets --all-features -- --deny warnings
     just api
+    npm ci --silent
+    npm run --silent lint
     ruff check .
     ruff format --check .
     mypy

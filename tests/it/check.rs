@@ -60,7 +60,10 @@ fn a_loss_of_right_answers_leads_the_verdict_even_where_the_human_is_wrong() {
     let desk = desk("", rows);
     desk.run("run e.toml --out out");
     assert_eq!(column(&desk, "sound_altered"), ["0.0", "0.0", "1.0", ""]);
-    assert_has(&desk.read("out/report.md"), "**wrong** loses right answers: correct 1.000 → 0.000");
+    assert_has(
+        &desk.read("out/report.md"),
+        "table.json\n\n**wrong** loses right answers (accuracy 0.00, against the baseline's 1.00).",
+    );
     assert_has(&desk.read("out/report.md"), "**same** is no different");
     let comparisons = desk.csv("out/comparisons.csv");
     for metric in ["correct", "answers_lost", "sound_altered"] {

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::report::{HOSTILE, hostile_run};
+use crate::report::hostile_run;
 use crate::support::{Desk, EXPERIMENT, ROOT, assert_has, ended};
 
 #[test]
@@ -60,46 +60,19 @@ fn pandas_reads_the_tables_as_they_are() {
     );
 }
 
-/// The page's DOM once its scripts, and then `script`, have run.
-fn browse(desk: &Desk, script: &str) -> String {
-    let page =
-        format!("{}<script>setTimeout(() => {{ {script} }}, 2000)</script>", desk.read("run/report.html"));
-    desk.write("page.html", &page);
-    let mut chromium = Command::new("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
-    chromium.args([
-        "--disable-component-update",
-        "--disable-sync",
-        "--virtual-time-budget=60000",
-        "--dump-dom",
-    ]);
-    // Chromium does not start as root with its sandbox on.
-    #[cfg(unix)]
-    chromium.args(
-        (std::os::unix::fs::MetadataExt::uid(&desk.path("page.html").metadata().unwrap()) == 0)
-            .then_some("--no-sandbox"),
-    );
-    chromium.arg(format!("--user-data-dir={}", desk.path("profile").display())).arg(desk.path("page.html"));
-    ended(0, chromium.output().unwrap()).0
-}
-
 #[test]
-#[ignore = "needs chromium"]
-fn the_page_shows_each_prompt_s_texts_and_runs_none_of_them() {
-    let desk = hostile_run();
-    let escaped = HOSTILE.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let first = browse(&desk, "");
-    assert_eq!(first.matches("<article>").count(), 3);
-    for part in [
-        "<title>a · unloop",
-        &format!("<blockquote>{escaped}"),
-        &format!("<mark>{escaped}"),
-        &format!("<del data-by=\"seqrep\">{escaped}"),
-    ] {
-        assert_has(&first, part);
+#[ignore = "needs pdflatex with booktabs"]
+fn the_latex_table_compiles() {
+    let document =
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{run/table}\end{document}";
+    let whole = Desk::new();
+    whole
+        .write("a.toml", &format!("judge = '$ROOT/tests/models/gpt2'{EXPERIMENT}"))
+        .run("run a.toml --out run");
+    for desk in [whole, hostile_run()] {
+        desk.write("paper.tex", document);
+        let mut latex = Command::new("pdflatex");
+        latex.args(["-interaction=nonstopmode", "paper.tex"]).current_dir(desk.path(""));
+        ended(0, latex.output().unwrap());
     }
-    assert_has(
-        &browse(&desk, "document.querySelector('[name=forward]').click()"),
-        "<blockquote> b</blockquote>",
-    );
 }

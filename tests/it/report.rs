@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::support::{Desk, EXPERIMENT, assert_has};
 
-pub const HOSTILE: &str = "=1+1 </script><script>document.title='run'</script> | 5% & _x_";
+const HOSTILE: &str = "=1+1 </script><script>document.title='run'</script> | 5% & _x_";
 
 /// A run where that text is a prompt, its id, an arm's name, a swept value, and what the model writes.
 pub fn hostile_run() -> Desk {
@@ -85,6 +85,85 @@ fn a_twin_is_no_different_and_stopping_early_is_not_better() {
     ["**twin** is no different", "shorter one's length"]
         .iter()
         .for_each(|part| assert_has(&desk.read("run/report.md"), part));
+}
+
+/// Sampling, its twin, and two strengths of a penalty.
+fn penalties(keys: &str) -> Desk {
+    let desk = Desk::new();
+    let table = r#"{"pieces": [" a", " b", " c", " d", " e"], "logits": {"": [3, 0, 0, 0, 0]}}"#;
+    let arms = "arm = [{name = 'plain'}, {name = 'twin'}, {name = 'weak', strategies = ['logit_bias:-1:ids=0']},\n\
+                {name = 'strong', strategies = ['logit_bias:-3:ids=0']}]";
+    let head = "model = 'table.json'\nmax_tokens = 60\nprompts.file = 'prompts.txt'";
+    desk.write("table.json", table).write("prompts.txt", &" a\n".repeat(40));
+    desk.write("a.toml", &format!("{head}\n{keys}\n{arms}"));
+    desk
+}
+
+#[test]
+fn the_answer_names_the_best_arm_and_says_that_nothing_measured_damage() {
+    let desk = penalties("");
+    let (out, _) = desk.run("run a.toml --out run");
+    assert_has(&out, "\nstrong repeats least (repeated 4-grams 0.0");
+    assert_has(&out, "Nothing measured damage");
+    let report = desk.read("run/report.md");
+    let comparisons = desk.csv("run/comparisons.csv");
+    assert!(comparisons.iter().any(|row| row["verdict"] == "better"));
+    for row in desk.csv("run/pairwise.csv").iter().chain(&comparisons) {
+        let leaves_out_zero =
+            row["low"].parse().is_ok_and(|low: f64| low > 0.0) || row["high"].starts_with('-');
+        assert_eq!(leaves_out_zero, !["no difference", ""].contains(&row["verdict"].as_str()), "{row:?}");
+    }
+
+    // The same texts, seen from the other side, where each gain is a loss.
+    desk.run("report run --baseline strong");
+    let reversed = desk.read("run/report.md");
+    let headline = reversed.lines().find(|line| line.starts_with("- **plain**")).unwrap();
+    let losses = desk
+        .csv("run/comparisons.csv")
+        .into_iter()
+        .filter(|row| row["arm"] == "plain" && row["verdict"] == "worse");
+    let losses: Vec<_> = losses.map(|row| row["metric"].clone()).collect();
+    assert!(
+        losses.contains(&"rep_w".to_owned()) && losses.iter().all(|metric| headline.contains(metric)),
+        "{headline}"
+    );
+    assert_ne!(report, reversed);
+    desk.refuses("report run --baseline strnog", "did you mean `strong`");
+}
+
+#[test]
+fn metrics_chooses_the_columns() {
+    let desk = penalties("metrics = ['rep_w', 'length', 'judge_nll']");
+    let (out, _) = desk.run("run a.toml --out run");
+    assert_has(&out, "strong repeats least (repeated words");
+    assert_has(&out, "No text has a value for judge_nll");
+    assert_has(&desk.read("run/report.md"), "| arm | n | rep_w | length |\n");
+    assert_has(
+        &desk.read("run/table.tex"),
+        r"Arm & \shortstack[r]{Repeated\\words $\downarrow$} & \shortstack[r]{Length} \\",
+    );
+
+    desk.run("report run --metrics zipf,seq_rep_2");
+    assert_has(&desk.read("run/report.md"), "| arm | n | zipf | seq_rep_2 |\n");
+    desk.refuses("report run --metrics seq_rep4", "did you mean `seq_rep_4`");
+    desk.edit("a.toml", "rep_w", "rep_q").refuses("run a.toml --out run", "there is no metric `rep_q`");
+    assert_has(&desk.read("run/report.md"), "| zipf |");
+}
+
+#[test]
+fn an_outside_score_can_say_which_way_is_better() {
+    let desk = penalties("");
+    desk.run("run a.toml --out run");
+    let rows: String = (1..=40).map(|id| format!("plain,{id},3\nstrong,{id},{}\n", id % 3)).collect();
+    desk.write("extra.csv", &format!("arm,prompt_id,rating\n{rows}"));
+    for (option, verdict) in
+        [("", "lower"), ("--higher-is-better rating", "worse"), ("--lower-is-better rating", "better")]
+    {
+        let (out, _) = desk.run(&format!("report run --extra extra.csv {option}"));
+        assert_eq!(desk.csv("run/comparisons.csv").last().unwrap()["verdict"], verdict);
+        assert_eq!(out.contains("strong is worse on rating"), verdict == "worse", "{out}");
+    }
+    desk.refuses("report run --extra extra.csv --higher-is-better ratin", "did you mean `rating`");
 }
 
 #[test]

@@ -52,10 +52,10 @@ fn no_rule_reads_past_where_it_fires() {
 }
 
 #[test]
-fn the_page_marks_the_loops_and_keeps_text_as_text() {
+fn the_page_replaces_only_an_earlier_one() {
     let desk = desk();
     assert_has(&desk.run("scan t.jsonl --column reply --out pages").0, "Texts with a loop: 2 of 4.");
-    assert_has(&desk.read("pages/scan.html"), "&lt;b&gt;agree&lt;&#x2f;b&gt;: Сова не спит.<mark> Сова");
+    assert_has(&desk.read("pages/scan.html"), "fired on 2 of 4 texts");
     desk.run("scan t.jsonl --column reply --out pages");
     desk.write("pages/scan.html", "mine")
         .refuses("scan t.jsonl --column reply --out pages", "not ours to replace");

@@ -21,7 +21,7 @@ use unloop_metrics::{Metric, Setting};
 
 pub use self::align::{Column, Panel, Study, read_samples};
 pub use self::choice::{MetricChoice, find_metric};
-pub use self::compare::{Comparison, Comparisons, Difference, MOST_PAIRED_ARMS, Verdict};
+pub use self::compare::{Comparisons, Difference, MOST_PAIRED_ARMS, Verdict};
 pub use self::decision::Decision;
 pub use self::findings::{Analysis, Cell, Findings};
 pub use self::sample::Sample;

@@ -1,7 +1,5 @@
 //! Every generation that an experiment calls for, checked and named before any is made.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 use unloop_core::{AnyModel, Finish, Generation, Job, Result, Token, failure, require};
 use unloop_metrics::{Metric, Setting};
@@ -9,8 +7,7 @@ use unloop_metrics::{Metric, Setting};
 use super::RunOptions;
 use super::inspect::{Inspector, ModelPlan};
 use super::second_models::SecondModels;
-use crate::analysis::find_metric;
-use crate::analysis::metric_names;
+use crate::analysis::{find_metric, metric_names};
 use crate::dataset::{Conversation, PromptText, Selection, Turn};
 use crate::experiment::{Arm, Experiment, check_names};
 use crate::hash::{digest, hex};
@@ -60,7 +57,7 @@ impl<'a> Plan<'a> {
             planned <= MOST_GENERATIONS,
             "this makes {planned} generations, over the limit of {MOST_GENERATIONS}; split the experiment"
         );
-        check_metrics(&experiment.metrics, &conversations).map_err(|error| error.within("`metrics`"))?;
+        check_metrics(experiment).map_err(|error| error.within("`metrics`"))?;
 
         let own =
             conversations.iter().enumerate().filter(|(index, _)| shard.is_none_or(|shard| shard.has(*index)));
@@ -244,12 +241,10 @@ fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
 }
 
 /// A misspelt name is refused now, rather than after all the generating.
-fn check_metrics(names: &[String], conversations: &[Conversation]) -> Result<()> {
-    let turns = conversations.iter().flat_map(|conversation| &conversation.turns);
-    let fields: BTreeSet<&String> = turns.flat_map(|turn| turn.fields.keys()).collect();
-    let metrics =
-        Metric::all(&Setting { fields: fields.into_iter().cloned().collect(), ..Setting::default() });
-    names.iter().try_for_each(|name| find_metric(&metrics, name).map(drop))
+fn check_metrics(experiment: &Experiment) -> Result<()> {
+    let fields = experiment.prompts.fields().into_iter().map(str::to_owned).collect();
+    let metrics = Metric::all(&Setting { fields, ..Setting::default() });
+    experiment.metrics.iter().try_for_each(|name| find_metric(&metrics, name).map(drop))
 }
 
 fn settings(experiment: &Experiment, arms: &[Arm], conversations: &[Conversation]) -> RunSettings {

@@ -42,9 +42,16 @@ async function show() {
   if (model === currentModel()) await viewer.show(currentView());
 }
 
-let showing = show();
+/** Says on the page which address is on show, for whoever waits for it. */
+async function follow() {
+  const address = location.hash;
+  await show();
+  if (address === location.hash) document.documentElement.dataset.shown = address;
+}
+
+let showing = follow();
 addEventListener("hashchange", () => {
-  showing = show();
+  showing = follow();
 });
 // Only a click scrolls. After Back, the browser restores the place itself.
 addEventListener("click", ({ target }) => {
