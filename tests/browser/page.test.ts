@@ -43,7 +43,7 @@ test("lost answers are the first thing that the page says, and each text says wh
 test("an arm that failed gets no verdict", async (t) => {
   const page = await open(t, "failures");
   assert.match((await texts(page, ".answer p"))[0], /^banning failed on some texts/);
-  assert.deepEqual(await texts(page, ".standing"), ["first choice", "no verdict"]);
+  assert.deepEqual(await texts(page, ".standing"), ["", "no verdict"]);
 });
 
 test("any arm can be compared with any other, as in the CSV", async (t) => {
@@ -200,7 +200,7 @@ test("users' text stays text", async (t) => {
 
 test("a scan has the same viewer", async (t) => {
   const page = await open(t, "scan");
-  assert.deepEqual(await texts(page, ".matches a"), ["owl", "list"]);
+  assert.deepEqual(await texts(page, ".matches a"), ["owl", "owl (2)"]);
   const before = await page.locator(".text").evaluate((text) => text.firstChild?.textContent);
   assert.equal(before, "🌊 <b>Naïve</b>: Сова не спит.");
   await set(page, "q", "cotton");

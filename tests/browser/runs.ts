@@ -151,7 +151,7 @@ const MAKERS = {
         "texts.json": [
           { id: "owl", text: `🌊 <b>Naïve</b>: ${"Сова не спит. ".repeat(200)}` },
           { id: "sound", text: "All is well." },
-          { id: "list", text: Array.from({ length: 90 }, (_, at) => `${at + 1}. Cotton\n`).join("") },
+          { id: "owl", text: Array.from({ length: 90 }, (_, at) => `${at + 1}. Cotton\n`).join("") },
         ],
       },
       "scan texts.json",

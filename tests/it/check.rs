@@ -62,7 +62,7 @@ fn a_loss_of_right_answers_leads_the_verdict_even_where_the_human_is_wrong() {
     assert_eq!(column(&desk, "sound_altered"), ["0.0", "0.0", "1.0", ""]);
     assert_has(
         &desk.read("out/report.md"),
-        "table.json\n\n**wrong** loses right answers (accuracy 0.00, against the baseline's 1.00).",
+        ".json\n\n**wrong** loses right answers (accuracy 0.00, against the baseline's 1.00).",
     );
     assert_has(&desk.read("out/report.md"), "**same** is no different");
     let comparisons = desk.csv("out/comparisons.csv");
@@ -70,6 +70,15 @@ fn a_loss_of_right_answers_leads_the_verdict_even_where_the_human_is_wrong() {
         let row = comparisons.iter().find(|row| row["arm"] == "wrong" && row["metric"] == metric).unwrap();
         assert_eq!(row["verdict"], "worse", "{metric}");
     }
+}
+
+#[test]
+fn answers_that_are_lost_and_made_up_for_are_told_as_both() {
+    let answer = |len: usize| if len.is_multiple_of(2) { 42 } else { 41 };
+    let desk = desk("", (1..=60).map(|len| json!({"prompt": ">".repeat(len), "answer": answer(len)})));
+    let (out, _) = desk.run("run e.toml --out out");
+    assert_has(&out, "wrong loses right answers (answers lost 1.00");
+    assert_has(&out, "With the gains on other prompts, wrong is not measurably behind (accuracy 0.500");
 }
 
 #[test]

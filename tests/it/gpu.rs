@@ -64,7 +64,7 @@ fn a_run_on_another_device_is_made_anew() {
 fn a_missing_driver_has_its_remedy() {
     let hidden = [("wgpu", "VK_ICD_FILENAMES", "absent.json"), ("cuda", "CUDA_VISIBLE_DEVICES", "")];
     for (device, variable, value) in
-        hidden.into_iter().filter(|case| case.0 == GPU_NAME || cfg!(feature = "cuda"))
+        hidden.into_iter().filter(|case| case.0 == GPU_NAME || cfg!(all(feature = "cuda", feature = "wgpu")))
     {
         let desk = Desk::new();
         let mut command =

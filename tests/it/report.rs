@@ -124,7 +124,7 @@ fn the_answer_names_the_best_arm_and_says_that_nothing_measured_damage() {
         .filter(|row| row["arm"] == "plain" && row["verdict"] == "worse");
     let losses: Vec<_> = losses.map(|row| row["metric"].clone()).collect();
     assert!(
-        losses.contains(&"rep_w".to_owned()) && losses.iter().all(|metric| headline.contains(metric)),
+        losses.contains(&"seq_rep_2".to_owned()) && losses.iter().all(|metric| headline.contains(metric)),
         "{headline}"
     );
     assert_ne!(report, reversed);
@@ -135,7 +135,7 @@ fn the_answer_names_the_best_arm_and_says_that_nothing_measured_damage() {
 fn metrics_chooses_the_columns() {
     let desk = penalties("metrics = ['rep_w', 'length', 'judge_nll']");
     let (out, _) = desk.run("run a.toml --out run");
-    assert_has(&out, "strong repeats least (repeated words");
+    assert_has(&out, "weak repeats least (repeated words");
     assert_has(&out, "No text has a value for judge_nll");
     assert_has(&desk.read("run/report.md"), "| arm | n | rep_w | length |\n");
     assert_has(
@@ -145,6 +145,8 @@ fn metrics_chooses_the_columns() {
 
     desk.run("report run --metrics zipf,seq_rep_2");
     assert_has(&desk.read("run/report.md"), "| arm | n | zipf | seq_rep_2 |\n");
+    assert_has(&desk.run("report run --metrics run_on").0, "The chosen metrics leave out repetition");
+    desk.run("report run --metrics zipf,seq_rep_2");
     desk.refuses("report run --metrics seq_rep4", "did you mean `seq_rep_4`");
     desk.edit("a.toml", "rep_w", "rep_q").refuses("run a.toml --out run", "there is no metric `rep_q`");
     assert_has(&desk.read("run/report.md"), "| zipf |");

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use unloop_metrics::{Goal, Metric, Role};
+use unloop_metrics::{Goal, Measure, Metric, Role};
 
 use super::choice::MetricChoice;
 use super::findings::{Cell, Findings};
@@ -94,7 +94,10 @@ impl Difference {
         let exceeds = |other: f64| {
             if metric.goal == Goal::Higher { self.sides[0] < other } else { self.sides[0] > other }
         };
-        self.verdict.is_significant() && exceeds(self.sides[1]) && self.target.is_none_or(exceeds)
+        self.verdict.is_significant()
+            && self.verdict != Verdict::Better
+            && exceeds(self.sides[1])
+            && self.target.is_none_or(exceeds)
     }
 
     fn reversed(self) -> Self {
@@ -209,6 +212,13 @@ fn compare(
         let sides = [ours.value?, theirs.value?];
         let target = match (&cut_human, &findings.human) {
             _ if !metric.aims_at_human => None,
+            // Such a metric changes with the number of texts.
+            (_, Some(human))
+                if matches!(metric.measure, Measure::Across(_))
+                    && human.column.samples.len() < lengths.len() =>
+            {
+                None
+            }
             (Some(cut), _) => measurer.total(cut, index, None).value,
             (None, human) => human.as_ref().and_then(|human| human.estimates[index].value),
         };

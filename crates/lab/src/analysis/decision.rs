@@ -13,7 +13,7 @@ use super::findings::Findings;
 pub struct Decision {
     /// Those that are worse than the baseline on a metric of right answers.
     pub losing_answers: Vec<usize>,
-    /// The others, less any with failed texts or beyond the limit on pairs.
+    /// The others, less any that failed, cannot be measured, or lie beyond the limit on pairs.
     pub eligible: Vec<usize>,
     pub least_repetitive: Vec<usize>,
     pub least_harmful: Vec<usize>,
@@ -24,7 +24,7 @@ pub struct Decision {
 impl Decision {
     pub fn new(findings: &Findings, choice: &MetricChoice, comparisons: &Comparisons) -> Self {
         let has_failed = |arm: usize| findings.arms[arm].column.failed > 0;
-        if has_failed(0) {
+        if has_failed(0) || findings.panel.group_count() < 2 {
             return Self::default();
         }
         let answers = choice.deciding(&[Role::Answers]);
@@ -34,7 +34,13 @@ impl Decision {
         };
         let losing_answers = (1..findings.arms.len()).filter(|&arm| loses_answers(arm)).collect();
         let mut eligible = [&[0], &comparisons.paired[..]].concat();
-        eligible.retain(|&arm| !has_failed(arm) && !loses_answers(arm));
+        let repetition = choice.deciding(&[Role::Repetition]);
+        // An arm whose texts are too short to measure must not win by default.
+        let is_measured = |arm: usize| {
+            let has_value = |arm: usize, metric: usize| findings.arms[arm].estimates[metric].value.is_some();
+            repetition.first().is_none_or(|&metric| has_value(arm, metric) || !has_value(0, metric))
+        };
+        eligible.retain(|&arm| !has_failed(arm) && !loses_answers(arm) && is_measured(arm));
 
         // The metrics on which an arm has more than one of its rivals has.
         let excesses = |arm: usize, rivals: &[usize], metrics: &[usize]| {
@@ -50,19 +56,17 @@ impl Decision {
             Vec::from_iter(arms.iter().copied().filter(|&arm| Some(excesses(arm, arms, metrics)) == fewest))
         };
 
-        let repetition = choice.deciding(&[Role::Repetition]);
         let human = findings.arms.len();
         let is_tested = |arm: usize| {
             let mut differences =
                 repetition.iter().filter_map(|&metric| comparisons.difference(arm, human, metric));
             differences.any(|difference| difference.verdict != Verdict::Unknown)
         };
-        let mut least_repetitive = eligible.clone();
-        least_repetitive.retain(|&arm| is_tested(arm) && excesses(arm, &[human], &repetition) == 0);
-        let reaches_human = !least_repetitive.is_empty();
-        if !reaches_human {
-            least_repetitive = least_beaten(&eligible, &repetition);
-        }
+        let mut near_human = eligible.clone();
+        near_human.retain(|&arm| is_tested(arm) && excesses(arm, &[human], &repetition) == 0);
+        let reaches_human = !near_human.is_empty();
+        // A small run may fail to tell an arm from the human, and still tell it from a rival.
+        let least_repetitive = least_beaten(if reaches_human { &near_human } else { &eligible }, &repetition);
         let harm = choice.deciding(&[Role::Answers, Role::Damage, Role::SideEffect]);
         let least_harmful = least_beaten(&least_repetitive, &harm);
         Self { losing_answers, eligible, least_repetitive, least_harmful, reaches_human }

@@ -89,8 +89,7 @@ impl Measured {
         let level = ALPHA * share;
         let agreement = |chance: f64| 2.0 * chance.powi(difference.groups as i32);
         let (interval, p) = if let Some(rates) = Rates::new(self, other, error) {
-            // Two equal arms differ one way on a group at most one time in four.
-            (rates.interval(reach(&Normal::standard(), level)), rates.p_value().max(agreement(0.25)))
+            (rates.interval(reach(&Normal::standard(), level)), rates.p_value())
         } else if value.abs() < TINY {
             ([-error, error].map(|error| reach(&t, level) * error), 1.0)
         } else if error < TINY {
@@ -99,6 +98,8 @@ impl Measured {
         } else {
             ([-error, error].map(|error| value + reach(&t, level) * error), 2.0 * t.sf(value.abs() / error))
         };
+        // Far tails cannot be trusted for a few groups. Two equal rates differ one way on a group one time in four.
+        let p = p.max(agreement(0.25));
         let leaves_out_zero = interval[0] > 0.0 || interval[1] < 0.0;
         if leaves_out_zero && p >= level {
             return untold;
@@ -163,7 +164,9 @@ impl Rates {
         });
         let join = |a: f64, b: f64| (a * a - 2.0 * self.correlation * a * b + b * b).max(0.0).sqrt();
         let difference = self.values[0] - self.values[1];
-        [difference - join(our_drop, their_rise), difference + join(our_rise, their_drop)]
+        // Without half a text's margin it misses twice as often as it should, at the levels of many tests.
+        let margin = 0.5 / self.trials[0].min(self.trials[1]);
+        [difference - join(our_drop, their_rise) - margin, difference + join(our_rise, their_drop) + margin]
     }
 
     /// The level at which the interval just touches zero, by bisection.

@@ -127,8 +127,8 @@ fn equal_arms_are_told_apart_at_most_5_times_in_100() {
     let metrics: Arc<[Metric]> =
         [rate(0, Role::Answers), mean(1, Role::Repetition), rate(2, Role::Repetition), mean(3, Role::Damage)]
             .into();
-    for (texts, chance) in [(6, 0.5), (10, 0.0), (10, 1.0), (30, 0.1), (30, 0.5)] {
-        let [has_winner, has_verdict] = shares(200, |seed| {
+    for (texts, chance) in [(6, 0.5), (10, 0.5), (10, 0.0), (10, 1.0), (30, 0.1), (30, 0.5)] {
+        let [has_winner, has_verdict] = shares(600, |seed| {
             let mut rng = seeded(seed);
             let mut text = || {
                 let [right, stuck] = [(); 2].map(|_| f64::from(rng.random_bool(chance)));
@@ -146,6 +146,7 @@ fn equal_arms_are_told_apart_at_most_5_times_in_100() {
                 differences.any(|difference| difference.verdict.is_significant()),
             ]
         });
+        println!("{texts} texts at {chance}: a winner in {has_winner:.3}");
         assert!(
             has_winner <= 0.05 && has_verdict <= 0.05,
             "{texts} texts at {chance}: {has_winner}, {has_verdict}"
@@ -207,6 +208,13 @@ fn the_choice_goes_by_answers_then_repetition_then_harm() {
     panel.human = human;
     let decision = analyse(&panel, &metrics).2;
     assert_eq!([decision.least_repetitive, decision.least_harmful], [&[2, 3, 4][..], &[4]]);
+}
+
+#[test]
+fn an_arm_that_cannot_be_measured_is_not_chosen() {
+    let metrics: Arc<[Metric]> = [mean(0, Role::Repetition)].into();
+    let arms = [2.0, 1.0, f64::NAN].map(|value| ("a", vec![vec![value]; 20]));
+    assert_eq!(analyse(&panel(arms.into(), 1), &metrics).2.least_harmful, [1]);
 }
 
 #[test]

@@ -73,7 +73,9 @@ pub fn answer(results: &Results) -> Vec<Sentence> {
     if findings.arms.len() == 1 {
         return vec![Sentence::of("There is only one arm, so nothing is compared.")];
     }
-    let mut sentences = Vec::from_iter(lost_answers(results));
+    let mut sentences = Vec::from_iter(
+        [lost_answers(results), offset_answers(results), doubtful_answers(results)].into_iter().flatten(),
+    );
     let failed = Vec::from_iter((0..findings.arms.len()).filter(|&arm| findings.arms[arm].column.failed > 0));
     if !failed.is_empty() {
         let verb = agree(&failed, "gets", "get");
@@ -86,9 +88,7 @@ pub fn answer(results: &Results) -> Vec<Sentence> {
     }
     sentences.extend([repetition(results), harm(results), cost(results)].into_iter().flatten());
     sentences.extend(
-        [losses(results), unmeasured(results), doubtful_answers(results), resolution(results)]
-            .into_iter()
-            .flatten(),
+        [losses(results), unmeasured(results), unscored(results), resolution(results)].into_iter().flatten(),
     );
     sentences
 }
@@ -136,7 +136,12 @@ fn repetition(results: &Results) -> Option<Sentence> {
     if decision.eligible.len() == 1 {
         return Some(Sentence::of("That leaves only the baseline, ").arms(results, &[0], 1).then("."));
     }
-    let figures = figures(results, arms, results.deciding_lead(&[Role::Repetition])?);
+    let Some(metric) = results.deciding_lead(&[Role::Repetition]) else {
+        return Some(Sentence::of(
+            "The chosen metrics leave out repetition, so arms that loop stay in the running.",
+        ));
+    };
+    let figures = figures(results, arms, metric);
     let is_narrowed = decision.eligible.len() < results.findings.arms.len();
     let (opening, other) = if is_narrowed { ("Of the others, ", " other") } else { ("", "") };
     let named = |opening: &str| Sentence::of(opening).arms(results, arms, MOST_NAMED);
@@ -152,7 +157,7 @@ fn repetition(results: &Results) -> Option<Sentence> {
         }
         (false, true) => Sentence::of(format!("No{other} arm is clearly the least repetitive{figures}.")),
         (false, false) if results.findings.human.is_some() => {
-            named(&format!("No{other} arm comes down to the human's repetition. "))
+            named(&format!("No{other} arm is shown to come down to the human's repetition. "))
                 .then(format!(" {least}{figures}."))
         }
         (false, false) => named(opening).then(format!(" {least}{figures}.")),
@@ -165,21 +170,32 @@ fn harm(results: &Results) -> Option<Sentence> {
     if rivals.len() == 1 || metrics.is_empty() {
         return None;
     }
-    if arms.len() == rivals.len() {
-        return Some(Sentence::of("None of those clearly does less harm than another."));
-    }
-    let separates = |&metric: &usize| {
-        let pairs = rivals.iter().flat_map(|&rival| arms.iter().map(move |&arm| (rival, arm)));
+    let separates = |metric: usize, losers: &[usize], winners: &[usize]| {
+        let pairs = losers.iter().flat_map(|&loser| winners.iter().map(move |&winner| (loser, winner)));
         let mut differences =
-            pairs.filter_map(|(rival, arm)| results.comparisons.difference(rival, arm, metric));
+            pairs.filter_map(|(loser, winner)| results.comparisons.difference(loser, winner, metric));
         differences.any(|difference| difference.is_excess(results.metric(metric)))
     };
-    let metric = metrics.into_iter().find(separates)?;
+    let mixed = metrics.iter().filter(|&&metric| separates(metric, arms, rivals));
+    let mixed = list(mixed.map(|&metric| &results.metric(metric).title));
+    if arms.len() == rivals.len() {
+        return Some(Sentence::of(if mixed.is_empty() {
+            "None of those clearly does less harm than another.".to_owned()
+        } else {
+            format!("None of those does the least harm in every way: they trade {mixed} against each other.")
+        }));
+    }
+
     let others = Vec::from_iter(rivals.iter().copied().filter(|rival| !arms.contains(rival)));
-    let (own, rest) = (span(results, arms, metric)?, span(results, &others, metric)?);
-    let (verb, title) = (agree(arms, "does", "do"), &results.metric(metric).title);
+    let evidence =
+        metrics.iter().copied().find(|&metric| separates(metric, &others, arms)).and_then(|metric| {
+            let (own, rest) = (span(results, arms, metric)?, span(results, &others, metric)?);
+            Some(format!(" ({} {own}, against {rest} for the rest)", results.metric(metric).title))
+        });
+    let exception = if mixed.is_empty() { String::new() } else { format!(", though not by {mixed}") };
+    let verb = agree(arms, "does", "do");
     let named = Sentence::of("Of those, ").arms(results, arms, MOST_NAMED);
-    Some(named.then(format!(" {verb} the least harm ({title} {own}, against {rest} for the rest).")))
+    Some(named.then(format!(" {verb} the least harm{}{exception}.", evidence.unwrap_or_default())))
 }
 
 fn cost(results: &Results) -> Option<Sentence> {
@@ -224,6 +240,25 @@ fn unmeasured(results: &Results) -> Option<Sentence> {
     }))
 }
 
+/// Under sampling, an arm that is just as accurate as the baseline still loses some of its answers, and gains others.
+fn offset_answers(results: &Results) -> Option<Sentence> {
+    let metric = results.deciding_lead(&[Role::Answers])?;
+    let mut arms = results.decision.losing_answers.clone();
+    arms.retain(|&arm| {
+        results
+            .comparisons
+            .difference(arm, 0, metric)
+            .is_some_and(|difference| difference.verdict != Verdict::Worse)
+    });
+    arms.first()?;
+    let named = Sentence::of("With the gains on other prompts, ").arms(results, &arms, MOST_NAMED);
+    Some(named.then(format!(
+        " {} not measurably behind{}.",
+        agree(&arms, "is", "are"),
+        figures(results, &arms, metric)
+    )))
+}
+
 fn doubtful_answers(results: &Results) -> Option<Sentence> {
     let metric = results.deciding_lead(&[Role::Answers])?;
     let is_behind = |&arm: &usize| {
@@ -233,12 +268,26 @@ fn doubtful_answers(results: &Results) -> Option<Sentence> {
     };
     let arms = Vec::from_iter(results.decision.eligible.iter().copied().filter(is_behind));
     arms.first()?;
-    let named = Sentence::of("The run is too small to tell whether ").arms(results, &arms, MOST_NAMED);
+    let named = Sentence::default().arms(results, &arms, MOST_NAMED);
+    let figures = figures(results, &arms, metric);
     Some(named.then(format!(
-        " {} right answers{}.",
-        agree(&arms, "loses", "lose"),
-        figures(results, &arms, metric)
+        " got fewer answers right{figures}, but the run is too small to tell that from chance."
     )))
+}
+
+/// An arm cannot be beaten on a measure of damage that it lacks.
+fn unscored(results: &Results) -> Option<Sentence> {
+    results.choice.deciding(&[Role::Damage]).into_iter().find_map(|metric| {
+        let mut arms = results.decision.least_harmful.clone();
+        arms.retain(|&arm| results.findings.arms[arm].estimates[metric].value.is_none());
+        arms.first()?;
+        let named = Sentence::default().arms(results, &arms, MOST_NAMED);
+        Some(named.then(format!(
+            " {} no value for {}.",
+            agree(&arms, "has", "have"),
+            results.metric(metric).name
+        )))
+    })
 }
 
 /// How large a gap could hide between the arms that are left tied.

@@ -37,10 +37,12 @@ impl Axis {
         if high - low < 1e-9 * high.abs().max(1.0) {
             return Self::linear(low - 0.5..high + 0.5);
         }
-        let median = values[values.len() / 2];
-        let is_crowded =
-            low >= 0.0 && values.len() > 3 && median > 0.0 && median - low < CROWDED * (high - low);
-        let knee = (is_crowded && median < CROWDED * high).then(|| (median / 4.0).max(high / 2000.0));
+        // Zeros have one place on any scale.
+        values.retain(|&value| value > 0.0);
+        let median =
+            values.get(values.len().saturating_sub(1) / 2).filter(|_| low >= 0.0 && values.len() > 2);
+        let knee =
+            median.filter(|&&median| median < CROWDED * high).map(|median| (median / 4.0).max(high / 2000.0));
         let axis = Self { knee, ..Self::linear(low..high) };
         let [low, high] = [low, high].map(|end| axis.stretch(end));
         let margin = MARGIN * (high - low);

@@ -91,9 +91,14 @@ fn figure(results: &Results, metric: usize, estimate: Estimate, verdict: Option<
 /// How far an arm came in the decision, and the word for that.
 fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
     let decision = &results.decision;
-    let has_choice = decision.least_harmful.len() < results.findings.arms.len();
+    let rivals = decision.eligible.len() + decision.losing_answers.len();
+    let foremost = match rivals {
+        1 => "",
+        _ if decision.least_harmful.len() == rivals => "tied",
+        _ => "first choice",
+    };
     let stages = [
-        (&decision.least_harmful, if has_choice { "first choice" } else { "tied" }),
+        (&decision.least_harmful, foremost),
         (&decision.least_repetitive, "does more harm"),
         (&decision.eligible, "repeats more"),
         (&decision.losing_answers, "loses answers"),

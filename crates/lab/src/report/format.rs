@@ -20,7 +20,8 @@ fn decimals_for(value: f64, digits: i32) -> usize {
 impl Format {
     /// Three digits of the largest value.
     pub fn of(values: impl Iterator<Item = f64>) -> Self {
-        Self(decimals_for(values.map(f64::abs).fold(0.0, f64::max), 3))
+        let largest = values.map(f64::abs).fold(0.0, f64::max);
+        Self(decimals_for(if largest < ROUNDING { 1.0 } else { largest }, 3))
     }
 
     /// With enough more decimals that only zero is written as zero.
@@ -44,7 +45,8 @@ impl Format {
         values.map(|value| format.number(value))
     }
 
-    /// The value and the ends of its interval. An interval that leaves out zero is seen to.
+    /// The value and the ends of its interval. An interval that leaves out zero is seen to, and one with no
+    /// width is left out, as it only says that no text varied.
     pub fn estimate(self, Estimate { value, interval }: Estimate) -> (String, Option<[String; 2]>) {
         let format = self.showing(value.unwrap_or(0.0));
         let ends = |[low, high]: [f64; 2]| {
@@ -52,7 +54,10 @@ impl Format {
             let leaves_out_zero = low > 0.0 || high < 0.0;
             [low, high].map(|end| if leaves_out_zero { format.number(end) } else { format.write(end) })
         };
-        (value.map(|value| format.write(value)).unwrap_or_default(), interval.map(ends))
+        (
+            value.map(|value| format.write(value)).unwrap_or_default(),
+            interval.filter(|[low, high]| high - low > ROUNDING).map(ends),
+        )
     }
 }
 

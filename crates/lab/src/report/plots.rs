@@ -207,8 +207,9 @@ fn along(results: &Results, repetition: usize) -> Chart {
 }
 
 fn sweep(results: &Results, key: &str, repetition: usize) -> Chart {
-    let cells: Vec<&Cell> =
+    let mut cells: Vec<&Cell> =
         results.findings.arms.iter().filter(|cell| cell.column.facts.sweep.contains_key(key)).collect();
+    cells.sort_by_key(|cell| cell.column.place);
     let values = || cells.iter().map(|cell| &cell.column.facts.sweep[key]);
     let is_numeric = values().all(Value::is_number);
     let categories: IndexSet<String> = values().filter(|_| !is_numeric).map(plain).collect();

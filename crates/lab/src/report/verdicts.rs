@@ -29,7 +29,12 @@ pub fn losses(results: &Results, arm: usize) -> Vec<String> {
     let higher = names(results, arm, |metric, difference| {
         results.metric(metric).role == Role::Damage && difference.verdict == Verdict::Higher
     });
-    let phrases = [("worse", worse), ("higher", higher)].into_iter().filter(|(_, names)| !names.is_empty());
+    let lower = names(results, arm, |metric, difference| {
+        results.metric(metric).role == Role::Length && difference.verdict == Verdict::Lower
+    });
+    let phrases = [("worse", worse), ("higher", higher), ("lower", lower)]
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty());
     phrases.map(|(how, names)| format!("{how} on {}", list(names))).collect()
 }
 
@@ -83,8 +88,9 @@ fn headline(results: &Results, arm: usize) -> String {
 
 pub fn verdict(results: &Results, arm: usize) -> ArmVerdict {
     let change = |(metric, difference): (usize, Difference)| {
-        let [low, high] = results.format(metric).estimate(difference.estimate).1.unwrap_or_default();
-        format!("{} (change {low} to {high})", movement(results, metric, &difference))
+        let interval = results.format(metric).estimate(difference.estimate).1;
+        let change = interval.map(|[low, high]| format!(" (change {low} to {high})")).unwrap_or_default();
+        movement(results, metric, &difference) + &change
     };
     let mut details = Vec::new();
     let mut add = |label: &str, items: Vec<String>| {

@@ -9,6 +9,7 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use foldhash::HashMap;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -92,6 +93,17 @@ impl Shown<'_> {
             *place = places.get(*place).copied().unwrap_or(units);
         }
     }
+}
+
+/// Numbers the labels that come more than once, since the address names a unit by its label.
+pub fn unique(labels: impl Iterator<Item = String>) -> Vec<String> {
+    let mut counts = HashMap::<String, usize>::default();
+    let numbered = |label: String| {
+        let count = counts.entry(label.clone()).or_default();
+        *count += 1;
+        if *count == 1 { label } else { format!("{label} ({count})") }
+    };
+    labels.map(numbered).collect()
 }
 
 pub fn pack(value: &impl Serialize) -> String {

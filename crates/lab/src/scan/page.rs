@@ -63,7 +63,7 @@ pub fn write(
     };
     let index = Index {
         arms: vec![name.to_string()],
-        labels: loops.iter().map(|(_, finding)| plain(&finding.id)).collect(),
+        labels: viewer::unique(loops.iter().map(|(_, finding)| plain(&finding.id))),
         measures: MEASURES.map(measure).into(),
         scores: MEASURES.map(|(_, title)| title.to_lowercase()).into(),
     };
