@@ -23,7 +23,11 @@ export async function settled(page: Page) {
 /** The test fails if the page throws, or asks the network for anything. */
 export async function open(test: TestContext, run: Run, view = "", options: BrowserContextOptions = {}) {
   const address = pathToFileURL(join(folderOf(run), run === "scan" ? "scan.html" : "report.html")).href;
-  const context = await browser.newContext({ viewport: WIDE, permissions: ["clipboard-read"], ...options });
+  const context = await browser.newContext({
+    viewport: WIDE,
+    permissions: ["clipboard-read", "clipboard-write"],
+    ...options,
+  });
   const page = await context.newPage();
   const troubles: string[] = [];
   page.on("pageerror", (error) => troubles.push(error.message));

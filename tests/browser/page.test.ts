@@ -53,7 +53,7 @@ test("any arm can be compared with any other, as in the CSV", async (t) => {
   const link = page.locator('.differences a[data-arm="warm x=0.2"][data-sort=seq_rep_4]');
   const rows = readFileSync(join(folderOf("sweeps"), "pairwise.csv"), "utf8").split("\n");
   const row = rows.find((line) => line.includes(",warm x=0.2,rewinding,seq_rep_4,"))?.split(",") ?? [];
-  assert.equal(await link.textContent(), `+${Number(row[6]).toFixed(3)}`);
+  assert.equal(await link.textContent(), Number(row[6]).toFixed(3));
   assert.equal(await link.evaluate((element) => element.parentElement?.className), row[10]);
   await link.click();
   await settled(page);

@@ -36,6 +36,8 @@ pub struct Difference {
     /// The human's value on texts of those lengths, if the metric aims at it.
     pub target: Option<f64>,
     pub verdict: Verdict,
+    /// The verdict that it hints at, if it fails only by the correction for many tests.
+    pub hint: Option<Verdict>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,13 +68,11 @@ impl Verdict {
     }
 
     /// To overshoot the `target` further is not better.
-    fn new(p_value: Option<f64>, [arm, other]: [f64; 2], goal: Goal, target: Option<f64>) -> Self {
-        let is_better = match (p_value, goal, target) {
-            (None, ..) => return Self::Unknown,
-            (Some(ALPHA..), ..) => return Self::NoDifference,
-            (_, Goal::Neither, _) => return if arm > other { Self::Higher } else { Self::Lower },
-            (_, _, Some(target)) => (arm - target).abs() < (other - target).abs(),
-            (_, goal, None) => (arm < other) == (goal == Goal::Lower),
+    fn of_significant([arm, other]: [f64; 2], goal: Goal, target: Option<f64>) -> Self {
+        let is_better = match (goal, target) {
+            (Goal::Neither, _) => return if arm > other { Self::Higher } else { Self::Lower },
+            (_, Some(target)) => (arm - target).abs() < (other - target).abs(),
+            (goal, None) => (arm < other) == (goal == Goal::Lower),
         };
         if is_better { Self::Better } else { Self::Worse }
     }
@@ -100,9 +100,20 @@ impl Difference {
             && self.target.is_none_or(exceeds)
     }
 
+    /// As it would stand if its hint were true.
+    pub fn as_hinted(self) -> Option<Self> {
+        Some(Self { verdict: self.hint?, ..self })
+    }
+
     fn reversed(self) -> Self {
         let sides = [self.sides[1], self.sides[0]];
-        Self { estimate: self.estimate.negated(), sides, verdict: self.verdict.opposite(), ..self }
+        Self {
+            estimate: self.estimate.negated(),
+            sides,
+            verdict: self.verdict.opposite(),
+            hint: self.hint.map(Verdict::opposite),
+            ..self
+        }
     }
 }
 
@@ -222,10 +233,23 @@ fn compare(
             (Some(cut), _) => measurer.total(cut, index, None).value,
             (None, human) => human.as_ref().and_then(|human| human.estimates[index].value),
         };
-        let Test { estimate, p_value } = ours.minus(&theirs, share(index));
+        let Test { estimate, p_value, is_suggestive } = ours.minus(&theirs, share(index));
         let widest = metric.range.end() - metric.range.start();
-        let verdict = Verdict::new(p_value.filter(|_| !has_failures), sides, metric.goal, target);
-        Some(Difference { estimate: estimate.within(&(-widest..=widest)), p_value, sides, target, verdict })
+        let direction = Verdict::of_significant(sides, metric.goal, target);
+        let verdict = match p_value.filter(|_| !has_failures) {
+            None => Verdict::Unknown,
+            Some(ALPHA..) => Verdict::NoDifference,
+            Some(_) => direction,
+        };
+        let hint = (is_suggestive && !has_failures && !verdict.is_significant()).then_some(direction);
+        Some(Difference {
+            estimate: estimate.within(&(-widest..=widest)),
+            p_value,
+            sides,
+            target,
+            verdict,
+            hint,
+        })
     };
     let all = (0..findings.metrics.len()).into_par_iter();
     Comparison {

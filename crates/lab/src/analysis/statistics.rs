@@ -10,6 +10,8 @@ use unloop_core::wilson_interval;
 
 /// The chance of a false finding that an interval, or a family of tests, allows.
 pub const ALPHA: f64 = 0.05;
+/// The uncorrected p-value under which a difference is worth a mention.
+const SUGGESTIVE: f64 = 0.01;
 /// Anything smaller is taken for rounding.
 const TINY: f64 = 1e-12;
 
@@ -37,6 +39,8 @@ pub struct Test {
     pub estimate: Estimate,
     /// Corrected for the other tests of its family. `None` if there are too few groups to tell.
     pub p_value: Option<f64>,
+    /// Whether it would pass a strict test that stood alone.
+    pub is_suggestive: bool,
 }
 
 impl Estimate {
@@ -83,7 +87,8 @@ impl Measured {
             groups: self.groups.min(other.groups),
             trials: None,
         };
-        let untold = Test { estimate: Estimate { value: difference.value, interval: None }, p_value: None };
+        let untold =
+            Test { estimate: Estimate { value: difference.value, interval: None }, ..Test::default() };
         let Some((value, (error, t))) = difference.value.zip(difference.error()) else { return untold };
 
         let level = ALPHA * share;
@@ -100,11 +105,13 @@ impl Measured {
         };
         // Far tails cannot be trusted for a few groups. Two equal rates differ one way on a group one time in four.
         let p = p.max(agreement(0.25));
+        let is_suggestive = p < SUGGESTIVE;
         let leaves_out_zero = interval[0] > 0.0 || interval[1] < 0.0;
         if leaves_out_zero && p >= level {
-            return untold;
+            return Test { is_suggestive, ..untold };
         }
         Test {
+            is_suggestive,
             estimate: Estimate { value: Some(value), interval: Some(interval) },
             p_value: Some((p / share).min(1.0)),
         }

@@ -88,7 +88,9 @@ pub fn answer(results: &Results) -> Vec<Sentence> {
     }
     sentences.extend([repetition(results), harm(results), cost(results)].into_iter().flatten());
     sentences.extend(
-        [losses(results), unmeasured(results), unscored(results), resolution(results)].into_iter().flatten(),
+        [losses(results), unmeasured(results), unscored(results), doubts(results), resolution(results)]
+            .into_iter()
+            .flatten(),
     );
     sentences
 }
@@ -144,7 +146,10 @@ fn repetition(results: &Results) -> Option<Sentence> {
     let figures = figures(results, arms, metric);
     let is_narrowed = decision.eligible.len() < results.findings.arms.len();
     let (opening, other) = if is_narrowed { ("Of the others, ", " other") } else { ("", "") };
-    let named = |opening: &str| Sentence::of(opening).arms(results, arms, MOST_NAMED);
+    let named = |opening: &str| match arms.len() {
+        ..=MOST_NAMED => Sentence::of(opening).arms(results, arms, MOST_NAMED),
+        many => Sentence::of(format!("{opening}{many} of the {} arms", results.findings.arms.len())),
+    };
     let least = agree(arms, "repeats least", "are tied for least repetition");
     Some(match (decision.reaches_human, arms.len() == decision.eligible.len()) {
         (true, true) => {
@@ -213,21 +218,29 @@ fn cost(results: &Results) -> Option<Sentence> {
     Some(Sentence::of(opening).arms(results, &tied, MOST_NAMED).then("."))
 }
 
-/// Every significant loss of the arms that the answer has settled on.
-fn losses(results: &Results) -> Option<Sentence> {
-    let mut by_losses: IndexMap<String, Vec<usize>> = IndexMap::new();
+/// Says a phrase of each arm that is left, and says it once for those that share it.
+fn grouped(
+    results: &Results,
+    opening: &str,
+    phrase: impl Fn(usize) -> String,
+    [one, several]: [&str; 2],
+) -> Option<Sentence> {
+    let mut by_phrase: IndexMap<String, Vec<usize>> = IndexMap::new();
     for &arm in &results.decision.least_harmful {
-        let phrase = list(verdicts::losses(results, arm));
-        if !phrase.is_empty() {
-            by_losses.entry(phrase).or_default().push(arm);
-        }
+        by_phrase.entry(phrase(arm)).or_default().push(arm);
     }
-    let mut sentence = Sentence::of("Against the baseline, ");
-    for (index, (phrase, arms)) in by_losses.iter().enumerate() {
+    by_phrase.shift_remove("");
+    let mut sentence = Sentence::of(opening);
+    for (index, (phrase, arms)) in by_phrase.iter().enumerate() {
         sentence = sentence.then(if index == 0 { "" } else { "; " }).arms(results, arms, MOST_NAMED);
-        sentence = sentence.then(format!(" {} {phrase}", agree(arms, "is", "are")));
+        sentence = sentence.then(format!(" {} {phrase}", agree(arms, one, several)));
     }
-    (!by_losses.is_empty()).then(|| sentence.then("."))
+    (!by_phrase.is_empty()).then(|| sentence.then("."))
+}
+
+/// Every significant loss of the arms that are left.
+fn losses(results: &Results) -> Option<Sentence> {
+    grouped(results, "Against the baseline, ", |arm| list(verdicts::losses(results, arm)), ["is", "are"])
 }
 
 fn unmeasured(results: &Results) -> Option<Sentence> {
@@ -288,6 +301,22 @@ fn unscored(results: &Results) -> Option<Sentence> {
             results.metric(metric).name
         )))
     })
+}
+
+/// Where an arm that is left trails another, by more than a single test would put down to chance.
+fn doubts(results: &Results) -> Option<Sentence> {
+    let arms = &results.decision.least_harmful;
+    let metrics = results.choice.deciding(&[Role::Repetition, Role::Damage, Role::SideEffect]);
+    let phrase = |arm: usize| {
+        let trails = |&&metric: &&usize| {
+            let mut hints = arms
+                .iter()
+                .filter_map(|&rival| results.comparisons.difference(arm, rival, metric)?.as_hinted());
+            hints.any(|hint| hint.is_excess(results.metric(metric)))
+        };
+        list(metrics.iter().filter(trails).map(|&metric| &results.metric(metric).title))
+    };
+    grouped(results, "A larger run may show that ", phrase, ["trails on", "trail on"])
 }
 
 /// How large a gap could hide between the arms that are left tied.

@@ -15,9 +15,9 @@ use super::look::Look;
 use super::tables::{number_column, text_column};
 use crate::analysis::Estimate;
 
-const FONT: (&str, u32) = ("sans-serif", 16);
+const FONT: (&str, u32) = ("sans-serif", 18);
 const LABEL_HEIGHT: i32 = 18;
-const CHARACTER_WIDTH: usize = 8;
+const CHARACTER_WIDTH: usize = 9;
 const LONGEST_LABEL: usize = 60;
 
 /// What an axis shows.
@@ -175,7 +175,7 @@ impl Chart {
         canvas.fill(&WHITE)?;
 
         let mut builder = ChartBuilder::on(&canvas);
-        builder.caption(printable(&self.title), (FONT.0, 20)).margin(10).x_label_area_size(48);
+        builder.caption(printable(&self.title), (FONT.0, 22)).margin(10).x_label_area_size(48);
         let (x_axis, x_title) = self.axis(0, &self.x);
         let (y_axis, y_title) = match &self.y {
             Some(quantity) => {

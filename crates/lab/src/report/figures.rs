@@ -5,7 +5,7 @@ use unloop_metrics::{Goal, Measure, Metric, Role};
 
 use super::format::capitalised;
 use super::results::Results;
-use crate::analysis::{Cell, Estimate, Verdict};
+use crate::analysis::{Cell, Decision, Estimate, Verdict};
 
 /// Figures by arm.
 #[derive(Serialize)]
@@ -40,6 +40,8 @@ pub struct TableRow {
     pub texts: usize,
     /// Where the answer leaves it, such as "repeats more".
     pub standing: &'static str,
+    /// The metric that it dropped out on, if it did.
+    pub reason: String,
     /// One for each column.
     pub figures: Vec<Figure>,
 }
@@ -99,7 +101,7 @@ fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
     };
     let stages = [
         (&decision.least_harmful, foremost),
-        (&decision.least_repetitive, "does more harm"),
+        (&decision.least_repetitive, "more harm"),
         (&decision.eligible, "repeats more"),
         (&decision.losing_answers, "loses answers"),
     ];
@@ -108,6 +110,22 @@ fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
         None if arm < results.findings.arms.len() => (stages.len(), "no verdict"),
         None => (stages.len() + 1, ""),
     }
+}
+
+fn reason(results: &Results, arm: usize) -> Option<usize> {
+    let Decision { eligible, least_repetitive, least_harmful, .. } = &results.decision;
+    let (roles, rivals): (&[Role], _) = if least_repetitive.contains(&arm) {
+        (&[Role::Answers, Role::Damage, Role::SideEffect], least_repetitive.clone())
+    } else {
+        (&[Role::Repetition], [&eligible[..], &[results.findings.arms.len()]].concat())
+    };
+    let is_lost = |&metric: &usize| {
+        let mut differences =
+            rivals.iter().filter_map(|&rival| results.comparisons.difference(arm, rival, metric));
+        differences.any(|difference| difference.is_excess(results.metric(metric)))
+    };
+    let has_dropped_out = eligible.contains(&arm) && !least_harmful.contains(&arm);
+    results.choice.deciding(roles).into_iter().filter(|_| has_dropped_out).find(is_lost)
 }
 
 fn table(
@@ -122,6 +140,9 @@ fn table(
             arm: cell.column.facts.name.clone(),
             texts: cell.column.samples.len(),
             standing: standing(results, arm).1,
+            reason: reason(results, arm)
+                .map(|metric| results.metric(metric).name.clone())
+                .unwrap_or_default(),
             figures: metrics.iter().map(|&metric| figure(arm, cell, metric)).collect(),
         }
     };

@@ -70,6 +70,20 @@ fn headline(results: &Results, arm: usize) -> String {
             results.metric(metric).title
         ));
     }
+    let hints = || changes().filter_map(|(metric, difference)| Some((metric, difference.as_hinted()?)));
+    if clauses.is_empty()
+        && let Some((metric, gain)) = hints().find(|(_, hint)| hint.verdict == Verdict::Better)
+    {
+        clauses.push(format!("has no sure effect, but may improve {}", movement(results, metric, &gain)));
+    }
+    let doubts = hints().filter(|(metric, hint)| {
+        hint.verdict == Verdict::Worse
+            || (hint.verdict == Verdict::Higher && results.metric(*metric).role == Role::Damage)
+    });
+    let doubts = list(doubts.map(|(metric, _)| &results.metric(metric).name));
+    if !doubts.is_empty() {
+        clauses.push(format!("may do harm by {doubts}"));
+    }
     if !clauses.is_empty() {
         return clauses.join("; ");
     }
@@ -107,10 +121,13 @@ pub fn verdict(results: &Results, arm: usize) -> ArmVerdict {
     ] {
         add(label, with(verdict).map(change).collect());
     }
+    let hinted = results.changes(arm).filter(|(_, difference)| difference.hint.is_some());
+    add("Significant only without the correction", hinted.map(change).collect());
     for (verdict, label) in
         [(Verdict::NoDifference, "No difference found"), (Verdict::Unknown, "Cannot be told")]
     {
-        let main = with(verdict).filter(|(metric, _)| results.choice.main.contains(metric));
+        let main = with(verdict)
+            .filter(|(metric, difference)| difference.hint.is_none() && results.choice.main.contains(metric));
         add(label, main.map(|(metric, _)| results.metric(metric).name.clone()).collect());
     }
     if results.comparisons.of(arm, 0).is_some_and(|comparison| comparison.was_cut) {
