@@ -132,7 +132,7 @@ const MAKERS = {
         { id: "second", prompt: " b" },
       ],
       "e.toml": experiment(
-        `${REWINDING}, { name = ${JSON.stringify(HOSTILE)}, strategies = [{ use = "seqrep", min_length = 9, allow = [${JSON.stringify(HOSTILE)}] }, "greedy"] }`,
+        `${REWINDING}, { name = ${JSON.stringify(HOSTILE)}, strategies = [{ use = "seqrep", min_length = 9, flag_rewind_mode = true, allow = [${JSON.stringify(HOSTILE)}] }, "greedy"] }`,
         "max_tokens = 12",
       ),
     }),

@@ -75,6 +75,9 @@ pub struct Text<'a> {
     pub cost: Option<Cost>,
     #[doc(hidden)]
     pub split: [OnceLock<Vec<u64>>; 2],
+    /// Where to keep its loop's onset, which is slow to find, for other views of the same text.
+    #[doc(hidden)]
+    pub known_onset: Option<&'a OnceLock<Option<usize>>>,
 }
 
 impl Text<'_> {
@@ -96,6 +99,13 @@ impl Text<'_> {
 
     /// If it is stuck, the offset in bytes at which the repeating began.
     pub fn loop_onset(&self) -> Option<usize> {
+        match self.known_onset {
+            Some(known) => *known.get_or_init(|| self.find_loop_onset()),
+            None => self.find_loop_onset(),
+        }
+    }
+
+    fn find_loop_onset(&self) -> Option<usize> {
         let lead_in = if self.is_reply { self.earlier.last().unwrap_or(&"") } else { self.prompt };
         let mut evidence = Evidence::new(lead_in.as_bytes(), 0);
         let has_fired = evidence.read_until(self.text.as_bytes(), Evidence::THRESHOLD).is_some();

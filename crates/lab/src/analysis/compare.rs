@@ -136,10 +136,12 @@ impl Comparisons {
             (with_each_other, choice.pairwise(), half),
             (with_human, choice.deciding(&[Role::Repetition]), 1.0),
         ] {
-            for (&(arm, other), own_share) in pairs.iter().zip(shares(findings, &pairs)) {
+            let compare_pair = |(&(arm, other), own_share): (&(usize, usize), f64)| {
                 let cells = [arm, other].map(|index| findings.cell(index));
-                let comparison =
-                    compare(findings, cells, &metrics, |metric| share * own_share * choice.share(metric));
+                compare(findings, cells, &metrics, |metric| share * own_share * choice.share(metric))
+            };
+            let compared: Vec<_> = pairs.par_iter().zip(shares(findings, &pairs)).map(compare_pair).collect();
+            for (&(arm, other), comparison) in pairs.iter().zip(compared) {
                 let differences =
                     comparison.differences.iter().map(|found| found.map(Difference::reversed)).collect();
                 by_pair.insert((other, arm), Comparison { differences, ..comparison });

@@ -1,6 +1,6 @@
 //! One text with its scores, and the part of it that the metrics see.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use unloop_metrics::{Baseline, Cost, Text};
 
@@ -24,6 +24,8 @@ pub struct Sample {
     pub seed: u64,
     /// How many of its tokens count.
     pub len: usize,
+    /// Of the whole record, once it has been looked for.
+    pub loop_onset: Arc<OnceLock<Option<usize>>>,
 }
 
 impl Sample {
@@ -43,6 +45,7 @@ impl Sample {
             unit: 0,
             seed,
             len,
+            loop_onset: Arc::default(),
         }
     }
 
@@ -106,6 +109,7 @@ impl Sample {
             embeddings: self.embedded.vectors(),
             extra: &self.extra,
             cost: (!self.is_human()).then_some(cost),
+            known_onset: (len == generation.tokens.len()).then_some(&self.loop_onset),
             ..Text::default()
         }
     }

@@ -13,7 +13,7 @@ pub const ALPHA: f64 = 0.05;
 /// The uncorrected p-value under which a difference is worth a mention.
 const SUGGESTIVE: f64 = 0.01;
 /// Anything smaller is taken for rounding.
-const TINY: f64 = 1e-12;
+const TINY: f64 = 1e-9;
 
 /// A metric's value, and its value on each resample.
 #[derive(Clone, Default)]
@@ -127,7 +127,9 @@ impl Measured {
         let mean = values.iter().sum::<f64>() / count;
         let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
         let freedom = 1.0 / (1.0 / (groups - 1.0) + 1.0 / (count - 1.0));
-        Some(((variance * groups / (groups - 1.0)).sqrt(), StudentsT::new(0.0, 1.0, freedom).ok()?))
+        let error = (variance * groups / (groups - 1.0)).sqrt();
+        let is_rounding = error < TINY * mean.abs().max(1.0);
+        Some((if is_rounding { 0.0 } else { error }, StudentsT::new(0.0, 1.0, freedom).ok()?))
     }
 
     /// For a share of texts, how many independent ones would tell as much. A group counts for at least one.

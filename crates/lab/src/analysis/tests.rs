@@ -193,7 +193,7 @@ fn the_choice_goes_by_answers_then_repetition_then_harm() {
             arm(0., 1., 5.),
             arm(0., 1., 3.),
             arm(0., 2., 1.),
-            arm(0., 2., 2.),
+            arm(0., 2., 1.5),
         ],
         1,
     );
@@ -223,6 +223,13 @@ fn a_few_groups_that_agree_exactly_prove_nothing() {
         |value, groups| Measured { value: Some(value), resampled: vec![value; 200], groups, trials: None };
     let p_value = |groups| constant(1.0, groups).minus(&constant(0.0, groups), 1.0).p_value;
     assert_eq!([2, 5, 6].map(p_value), [None, None, Some(1.0 / 32.0)]);
+}
+
+#[test]
+fn rounding_is_no_spread() {
+    let value = Some(40.0 / 3.0);
+    let constant = Measured { value, resampled: vec![40.0 / 3.0; 1000], groups: 2, trials: None };
+    assert_eq!(constant.estimate(), Estimate { value, interval: Some([40.0 / 3.0; 2]) });
 }
 
 #[test]
