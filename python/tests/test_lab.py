@@ -88,6 +88,9 @@ def test_an_edit_is_noticed_within_one_process(study: Path, capsys: pytest.Captu
     run = unloop.run(study / "trial.toml")
     assert run.summary.arm.tolist() == ["first", "last n=1", "last n=2"]
     assert len(run.texts) == 12 and run.texts.characters.notna().any()
+    assert set(run.pairwise.baseline) == set(run.summary.arm)
+    (run.folder / "pairwise.csv").unlink()
+    assert unloop.Run.read(run.folder).pairwise.empty
     edit(study / "helper.py", "2 *", "9 *")
     unloop.run(study / "trial.toml")
     assert "4 reused, 8 to make" in capsys.readouterr().err

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 #: What tells one text of a run from another.
 _IDENTITY = ["model", "arm", "prompt_id", "turn", "seed"]
-_TABLES = ["summary", "comparisons", "pairwise"]
 _OF_RECORD = ["prompt", "text", "tokens", "error"]
 
 
@@ -51,7 +50,9 @@ class Run:
         texts = pandas.DataFrame(rows, columns=_IDENTITY + _OF_RECORD)
         metrics = pandas.read_parquet(folder / "metrics.parquet")
         texts = texts.merge(metrics, "left", on=_IDENTITY, suffixes=("", "_metric"))
-        summary, comparisons, pairwise = (_read_csv(folder / f"{name}.csv") for name in _TABLES)
+        summary, comparisons = _read_csv(folder / "summary.csv"), _read_csv(folder / "comparisons.csv")
+        # A report of 0.1.0 has no such table.
+        pairwise = _read_csv(folder / "pairwise.csv") if (folder / "pairwise.csv").exists() else comparisons[:0]
         return cls(folder, summary, comparisons, pairwise, texts)
 
 
