@@ -158,6 +158,12 @@ impl Comparisons {
     pub fn difference(&self, arm: usize, other: usize, metric: usize) -> Option<Difference> {
         self.of(arm, other)?.differences[metric]
     }
+
+    /// Whether an arm has an [excess](Difference::is_excess) of a metric over any of its rivals.
+    pub fn is_beaten(&self, findings: &Findings, arm: usize, rivals: &[usize], metric: usize) -> bool {
+        let mut differences = rivals.iter().filter_map(|&rival| self.difference(arm, rival, metric));
+        differences.any(|difference| difference.is_excess(&findings.metrics[metric]))
+    }
 }
 
 fn arms_to_pair(findings: &Findings, choice: &MetricChoice) -> Vec<usize> {

@@ -42,14 +42,8 @@ impl Decision {
         };
         eligible.retain(|&arm| !has_failed(arm) && !loses_answers(arm) && is_measured(arm));
 
-        // The metrics on which an arm has more than one of its rivals has.
         let excesses = |arm: usize, rivals: &[usize], metrics: &[usize]| {
-            let is_lost = |&&metric: &&usize| {
-                let mut differences =
-                    rivals.iter().filter_map(|&rival| comparisons.difference(arm, rival, metric));
-                differences.any(|difference| difference.is_excess(&findings.metrics[metric]))
-            };
-            metrics.iter().filter(is_lost).count()
+            metrics.iter().filter(|&&metric| comparisons.is_beaten(findings, arm, rivals, metric)).count()
         };
         let least_beaten = |arms: &[usize], metrics: &[usize]| {
             let fewest = arms.iter().map(|&arm| excesses(arm, arms, metrics)).min();

@@ -176,10 +176,7 @@ fn harm(results: &Results) -> Option<Sentence> {
         return None;
     }
     let separates = |metric: usize, losers: &[usize], winners: &[usize]| {
-        let pairs = losers.iter().flat_map(|&loser| winners.iter().map(move |&winner| (loser, winner)));
-        let mut differences =
-            pairs.filter_map(|(loser, winner)| results.comparisons.difference(loser, winner, metric));
-        differences.any(|difference| difference.is_excess(results.metric(metric)))
+        losers.iter().any(|&loser| results.comparisons.is_beaten(results.findings, loser, winners, metric))
     };
     let mixed = metrics.iter().filter(|&&metric| separates(metric, arms, rivals));
     let mixed = list(mixed.map(|&metric| &results.metric(metric).title));

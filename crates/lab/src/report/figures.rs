@@ -119,11 +119,7 @@ fn reason(results: &Results, arm: usize) -> Option<usize> {
     } else {
         (&[Role::Repetition], [&eligible[..], &[results.findings.arms.len()]].concat())
     };
-    let is_lost = |&metric: &usize| {
-        let mut differences =
-            rivals.iter().filter_map(|&rival| results.comparisons.difference(arm, rival, metric));
-        differences.any(|difference| difference.is_excess(results.metric(metric)))
-    };
+    let is_lost = |&metric: &usize| results.comparisons.is_beaten(results.findings, arm, &rivals, metric);
     let has_dropped_out = eligible.contains(&arm) && !least_harmful.contains(&arm);
     results.choice.deciding(roles).into_iter().filter(|_| has_dropped_out).find(is_lost)
 }
