@@ -210,6 +210,11 @@ impl Metric {
         self.regardless_of_human().role(Role::Answers)
     }
 
+    /// Whether each text has a value of its own, rather than only several together.
+    pub fn is_per_text(&self) -> bool {
+        matches!(self.measure, Measure::Summed { .. })
+    }
+
     /// Its value for some texts.
     pub fn of(&self, corpus: &Corpus) -> Option<f64> {
         match &self.measure {

@@ -46,6 +46,16 @@ impl MetricChoice {
         Self { main, rest, deciding, by_precedence }
     }
 
+    /// The main metrics, and then the rest.
+    pub fn all(&self) -> impl Iterator<Item = usize> + Clone {
+        self.main.iter().chain(&self.rest).copied()
+    }
+
+    /// The metrics that choose between arms which repeat equally little.
+    pub fn harms(&self) -> Vec<usize> {
+        self.deciding(&[Role::Answers, Role::Damage, Role::SideEffect])
+    }
+
     /// The metrics of these roles that choose between arms.
     pub fn deciding(&self, roles: &[Role]) -> Vec<usize> {
         self.deciding.iter().filter(|(_, role)| roles.contains(role)).map(|&(metric, _)| metric).collect()

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use rayon::prelude::*;
-use unloop_metrics::{Goal, Measure, Metric, Role};
+use unloop_metrics::{Goal, Metric, Role};
 
 use super::choice::MetricChoice;
 use super::findings::{Cell, Findings};
@@ -132,7 +132,7 @@ impl Comparisons {
         let half = if with_each_other.is_empty() { 1.0 } else { 0.5 };
         let mut by_pair = HashMap::default();
         for (pairs, metrics, share) in [
-            (with_baseline, [&choice.main[..], &choice.rest].concat(), half),
+            (with_baseline, choice.all().collect(), half),
             (with_each_other, choice.pairwise(), half),
             (with_human, choice.deciding(&[Role::Repetition]), 1.0),
         ] {
@@ -232,12 +232,7 @@ fn compare(
         let target = match (&cut_human, &findings.human) {
             _ if !metric.aims_at_human => None,
             // Such a metric changes with the number of texts.
-            (_, Some(human))
-                if matches!(metric.measure, Measure::Across(_))
-                    && human.column.samples.len() < lengths.len() =>
-            {
-                None
-            }
+            (_, Some(human)) if !metric.is_per_text() && human.column.samples.len() < lengths.len() => None,
             (Some(cut), _) => measurer.total(cut, index, None).value,
             (None, human) => human.as_ref().and_then(|human| human.estimates[index].value),
         };

@@ -61,7 +61,7 @@ impl Decision {
         let reaches_human = !near_human.is_empty();
         // A small run may fail to tell an arm from the human, and still tell it from a rival.
         let least_repetitive = least_beaten(if reaches_human { &near_human } else { &eligible }, &repetition);
-        let harm = choice.deciding(&[Role::Answers, Role::Damage, Role::SideEffect]);
+        let harm = choice.harms();
         let least_harmful = least_beaten(&least_repetitive, &harm);
         Self { losing_answers, eligible, least_repetitive, least_harmful, reaches_human }
     }

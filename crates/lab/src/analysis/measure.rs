@@ -100,7 +100,7 @@ impl<'a> Measurer<'a> {
             }
         });
         let mut across = metrics.to_vec();
-        across.retain(|&metric| matches!(self.metrics[metric].measure, Measure::Across(_)));
+        across.retain(|&metric| !self.metrics[metric].is_per_text());
         for (&metric, measured) in across.iter().zip(self.across(&across, samples, &texts)) {
             scores.across[metric] = measured;
         }

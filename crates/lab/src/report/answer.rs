@@ -138,7 +138,7 @@ fn repetition(results: &Results) -> Option<Sentence> {
     if decision.eligible.len() == 1 {
         return Some(Sentence::of("That leaves only the baseline, ").arms(results, &[0], 1).then("."));
     }
-    let Some(metric) = results.deciding_lead(&[Role::Repetition]) else {
+    let Some(metric) = results.deciding_lead(Role::Repetition) else {
         return Some(Sentence::of(
             "The chosen metrics leave out repetition, so arms that loop stay in the running.",
         ));
@@ -171,7 +171,7 @@ fn repetition(results: &Results) -> Option<Sentence> {
 
 fn harm(results: &Results) -> Option<Sentence> {
     let (rivals, arms) = (&results.decision.least_repetitive, &results.decision.least_harmful);
-    let metrics = results.choice.deciding(&[Role::Answers, Role::Damage, Role::SideEffect]);
+    let metrics = results.choice.harms();
     if rivals.len() == 1 || metrics.is_empty() {
         return None;
     }
@@ -241,7 +241,7 @@ fn losses(results: &Results) -> Option<Sentence> {
 }
 
 fn unmeasured(results: &Results) -> Option<Sentence> {
-    if results.deciding_lead(&[Role::Answers, Role::Damage]).is_some() {
+    if !results.choice.deciding(&[Role::Answers, Role::Damage]).is_empty() {
         return None;
     }
     Some(Sentence::of(match results.choice.lead(Role::Damage) {
@@ -252,7 +252,7 @@ fn unmeasured(results: &Results) -> Option<Sentence> {
 
 /// Under sampling, an arm that is just as accurate as the baseline still loses some of its answers, and gains others.
 fn offset_answers(results: &Results) -> Option<Sentence> {
-    let metric = results.deciding_lead(&[Role::Answers])?;
+    let metric = results.deciding_lead(Role::Answers)?;
     let mut arms = results.decision.losing_answers.clone();
     arms.retain(|&arm| {
         results
@@ -270,7 +270,7 @@ fn offset_answers(results: &Results) -> Option<Sentence> {
 }
 
 fn doubtful_answers(results: &Results) -> Option<Sentence> {
-    let metric = results.deciding_lead(&[Role::Answers])?;
+    let metric = results.deciding_lead(Role::Answers)?;
     let is_behind = |&arm: &usize| {
         let sides =
             results.comparisons.difference(arm, 0, metric).map_or([0.0; 2], |difference| difference.sides);
@@ -327,7 +327,7 @@ fn resolution(results: &Results) -> Option<Sentence> {
         (gap > 0.0)
             .then(|| format!("{} in {}", results.format(metric).number(gap), results.metric(metric).title))
     };
-    let leads = [Role::Answers, Role::Repetition, Role::Damage].map(|role| results.deciding_lead(&[role]));
+    let leads = [Role::Answers, Role::Repetition, Role::Damage].map(|role| results.deciding_lead(role));
     let gaps = list(leads.into_iter().flatten().filter_map(widest_gap));
     let groups = results.findings.panel.group_count();
     let size = count(groups, "independent prompt");

@@ -1,7 +1,7 @@
 //! Tables of figures, written out for the terminal and every document.
 
 use serde::Serialize;
-use unloop_metrics::{Goal, Measure, Metric, Role};
+use unloop_metrics::{Goal, Metric, Role};
 
 use super::format::capitalised;
 use super::results::Results;
@@ -66,13 +66,12 @@ impl Heading {
             Goal::Higher => "higher",
             Goal::Neither => "",
         };
-        let is_per_text = matches!(metric.measure, Measure::Summed { .. });
         Self {
             name: metric.name.clone(),
             title: capitalised(&metric.title),
             about: metric.about.clone(),
             goal,
-            is_per_text,
+            is_per_text: metric.is_per_text(),
         }
     }
 }
@@ -114,14 +113,16 @@ fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
 
 fn reason(results: &Results, arm: usize) -> Option<usize> {
     let Decision { eligible, least_repetitive, least_harmful, .. } = &results.decision;
-    let (roles, rivals): (&[Role], _) = if least_repetitive.contains(&arm) {
-        (&[Role::Answers, Role::Damage, Role::SideEffect], least_repetitive.clone())
+    if !eligible.contains(&arm) || least_harmful.contains(&arm) {
+        return None;
+    }
+    let (metrics, rivals) = if least_repetitive.contains(&arm) {
+        (results.choice.harms(), least_repetitive.clone())
     } else {
-        (&[Role::Repetition], [&eligible[..], &[results.findings.arms.len()]].concat())
+        let human = results.findings.arms.len();
+        (results.choice.deciding(&[Role::Repetition]), [&eligible[..], &[human]].concat())
     };
-    let is_lost = |&metric: &usize| results.comparisons.is_beaten(results.findings, arm, &rivals, metric);
-    let has_dropped_out = eligible.contains(&arm) && !least_harmful.contains(&arm);
-    results.choice.deciding(roles).into_iter().filter(|_| has_dropped_out).find(is_lost)
+    metrics.into_iter().find(|&metric| results.comparisons.is_beaten(results.findings, arm, &rivals, metric))
 }
 
 fn table(
@@ -162,7 +163,7 @@ pub fn estimates(results: &Results, metrics: &[usize]) -> Table {
 /// A metric for each question, with the arms in the order that the answer puts them in.
 pub fn ranking(results: &Results) -> Table {
     let lead = |role| results.choice.lead(role);
-    let harm = lead(Role::Damage).or_else(|| results.deciding_lead(&[Role::SideEffect]));
+    let harm = lead(Role::Damage).or_else(|| results.deciding_lead(Role::SideEffect));
     let metrics = [lead(Role::Answers), lead(Role::Repetition), harm, lead(Role::Cost)];
     let repetition = |arm: usize| results.findings.cell(arm).estimates[lead(Role::Repetition)?].value;
     let mut arms = Vec::from_iter(0..results.findings.cells().count());

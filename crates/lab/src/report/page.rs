@@ -120,8 +120,7 @@ pub fn write(folder: &Folder, manifests: &[Manifest], all: &[Results], summary: 
     for (number, results) in (1..).zip(all) {
         let prefix = if all.len() > 1 { format!("model-{number}-") } else { String::new() };
         page.models.push(model(results, write_plots(folder, results, &prefix, &mut written)?));
-        let metrics =
-            results.choice.main.iter().chain(&results.choice.rest).map(|&metric| results.metric(metric));
+        let metrics = results.choice.all().map(|metric| results.metric(metric));
         page.glossary.extend(metrics.map(|metric| (metric.name.as_str(), Heading::new(metric))));
     }
     let context = documents::context(&page);

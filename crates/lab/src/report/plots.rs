@@ -20,11 +20,10 @@ pub fn charts(results: &Results) -> Vec<Chart> {
     let mut charts = Vec::new();
     if let Some(repetition) = lead(Role::Repetition) {
         charts.push(rows(results, "repetition", repetition));
-        let known = results.choice.main.iter().chain(&results.choice.rest).copied();
         let mut harms: IndexSet<usize> = lead(Role::Answers).into_iter().collect();
-        harms.extend(known.filter(|&metric| results.metric(metric).role == Role::Damage));
+        harms.extend(results.choice.all().filter(|&metric| results.metric(metric).role == Role::Damage));
         if harms.is_empty() {
-            harms.extend(results.deciding_lead(&[Role::SideEffect]));
+            harms.extend(results.deciding_lead(Role::SideEffect));
         }
         for harm in harms {
             charts.push(tradeoff(

@@ -63,14 +63,15 @@ impl<'a> Results<'a> {
         Format::of(self.findings.cells().filter_map(|cell| cell.estimates[metric].value))
     }
 
-    /// The first metric of the main table that has one of these roles, trying them in order.
-    pub fn deciding_lead(&self, roles: &[Role]) -> Option<usize> {
-        roles.iter().find_map(|&role| self.choice.deciding(&[role]).first().copied())
+    /// The first metric of this role that chooses between arms.
+    pub fn deciding_lead(&self, role: Role) -> Option<usize> {
+        self.choice.deciding(&[role]).first().copied()
     }
 
     /// An arm's differences from the baseline, with their metrics, the main ones first.
     pub fn changes(&self, arm: usize) -> impl Iterator<Item = (usize, Difference)> + Clone {
-        let metrics = self.choice.main.iter().chain(&self.choice.rest);
-        metrics.filter_map(move |&metric| Some((metric, self.comparisons.difference(arm, 0, metric)?)))
+        self.choice
+            .all()
+            .filter_map(move |metric| Some((metric, self.comparisons.difference(arm, 0, metric)?)))
     }
 }

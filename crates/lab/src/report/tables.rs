@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use polars::prelude::*;
 use serde_json::Value;
 use unloop_core::Result;
-use unloop_metrics::{Measure, Metric};
+use unloop_metrics::Metric;
 
 use super::results::Results;
 use crate::analysis::{Analysis, Cell, Difference, Findings, Sample};
@@ -181,12 +181,7 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
         "finish".into(),
         rows.iter().map(|row| row.1.record.generation.finish.name()).collect::<Vec<_>>(),
     ));
-    for (index, metric) in analysis
-        .metrics
-        .iter()
-        .enumerate()
-        .filter(|(_, metric)| matches!(metric.measure, Measure::Summed { .. }))
-    {
+    for (index, metric) in analysis.metrics.iter().enumerate().filter(|(_, metric)| metric.is_per_text()) {
         let mut values = Vec::new();
         for findings in &analysis.panels {
             for cell in &findings.arms {

@@ -1,6 +1,6 @@
 //! A model's texts for the viewer, each with its scores and its marks.
 
-use unloop_metrics::{Goal, Measure as Method, is_shock, repeated};
+use unloop_metrics::{Goal, is_shock, repeated};
 
 use super::format::{Format, capitalised, count};
 use super::results::Results;
@@ -47,12 +47,14 @@ fn marked(sample: &Sample) -> Shown<'_> {
 
 pub fn texts(results: &Results) -> Blocks {
     let findings = results.findings;
-    let is_per_text = |&&metric: &&usize| matches!(results.metric(metric).measure, Method::Summed { .. });
     let sortable: Vec<usize> =
-        results.choice.main.iter().chain(&results.choice.rest).filter(is_per_text).copied().collect();
+        results.choice.all().filter(|&metric| results.metric(metric).is_per_text()).collect();
     // For one text, a rate is only a yes or a no.
-    let scored =
-        results.choice.main.iter().filter(is_per_text).filter(|&&metric| !results.metric(metric).is_rate);
+    let scored = results
+        .choice
+        .main
+        .iter()
+        .filter(|&&metric| sortable.contains(&metric) && !results.metric(metric).is_rate);
     let scored: Vec<(usize, Format)> = scored.map(|&metric| (metric, results.format(metric))).collect();
     let measure = |&metric: &usize| {
         let metric = results.metric(metric);
