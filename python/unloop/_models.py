@@ -8,7 +8,7 @@ from typing import Any, Literal
 from . import _native
 from ._settings import File
 
-Precision = Literal["checkpoint", "f32"]
+Precision = Literal["checkpoint", "f32", "int8"]
 Device = Literal["auto", "cpu", "cuda", "wgpu"]
 
 

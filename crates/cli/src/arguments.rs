@@ -78,8 +78,12 @@ impl From<Device> for unloop_models::Device {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Arithmetic {
+    /// That of the weights
     Checkpoint,
+    /// 32-bit floats throughout
     F32,
+    /// Weights rounded to 8 bits as they load: quicker, but texts change. For checkpoints on the CPU
+    Int8,
 }
 
 impl From<Arithmetic> for Precision {
@@ -87,6 +91,7 @@ impl From<Arithmetic> for Precision {
         match arithmetic {
             Arithmetic::Checkpoint => Self::Checkpoint,
             Arithmetic::F32 => Self::F32,
+            Arithmetic::Int8 => Self::Int8,
         }
     }
 }

@@ -22,7 +22,7 @@ use std::io;
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 
-pub use cpu::Cpu;
+pub use cpu::{Arithmetic, Cpu};
 pub use pass::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};
 pub use plain::Plain;
 pub use stored::{Element, MappedFile, Stored};

@@ -55,6 +55,21 @@ impl Stored<'_> {
         })
     }
 
+    /// Fills `values` with one output's weights, from the input `first` on.
+    #[inline(always)]
+    pub(crate) fn read_into(&self, values: &mut [f32], output: usize, first: usize) {
+        // Most checkpoints are like this, and here the compiler can use vectors.
+        if self.element == Element::Bf16 && !self.transposed {
+            for (value, &half) in values.iter_mut().zip(&self.bytes.as_chunks().0[self.index(output, first)..]) {
+                *value = f32::from_bits(u32::from(u16::from_le_bytes(half)) << 16);
+            }
+            return;
+        }
+        for (value, input) in values.iter_mut().zip(first..) {
+            *value = self.element.read(self.bytes, self.index(output, input));
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn index(&self, output: usize, input: usize) -> usize {
         if self.transposed { input * self.outputs + output } else { output * self.inputs + input }

@@ -17,8 +17,8 @@ struct Trial<'a, K> {
     rng: ChaCha8Rng,
     fast: &'a K,
     plain: Plain<Flex>,
-    /// Whether 16-bit weights bring 16-bit arithmetic.
-    is_half: bool,
+    /// `Bf16` stands for any 16-bit arithmetic that 16-bit weights bring.
+    arithmetic: Arithmetic,
     /// Whether to use sizes that fill a GPU's largest tiles.
     is_large: bool,
 }
@@ -49,7 +49,7 @@ impl<K: Kernels> Trial<'_, K> {
 
     /// Against the plain kernels. Against themselves in another batch, kernels get none.
     fn tolerance(&self, element: Element) -> f32 {
-        let rounding = if self.is_half && element != Element::F32 { 0.04 } else { 2e-5 };
+        let rounding = if self.arithmetic == Arithmetic::Bf16 && element != Element::F32 { 0.04 } else { 2e-5 };
         if self.is_large { 3.0 * rounding } else { rounding }
     }
 
@@ -79,18 +79,22 @@ impl<K: Kernels> Trial<'_, K> {
         });
         let (x, bias) = (self.random([rows, inputs], 1.0), self.random([outputs + 7], 1.0));
         let bias = self.rng.random::<bool>().then_some(&bias);
-        let rounding = self.tolerance(element);
+        let is_int8 = self.arithmetic == Arithmetic::Int8;
+        let (weight_rounding, rounding) = if is_int8 { (0.5 / 127.0, 5e-4) } else { (1e-7, self.tolerance(element)) };
         let Self { fast, plain, .. } = self;
         let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
         let [first, last] = [0, outputs as u32 - 1];
         assert_close(
             fast.embed(&fast.matrix(&parts[..1]).unwrap(), &[first, last]),
             plain.embed(&matrix, &[first, last]),
-            1e-7,
+            weight_rounding,
         );
 
-        let ids = [0, outputs as u32 + 6, 3];
-        assert_close(fast.embed(&packed, &ids), plain.embed(&matrix, &ids), 1e-7);
+        let ids: Vec<u32> = (0..outputs as u32 + 7).collect();
+        let held = fast.embed(&packed, &ids);
+        assert_close(held.clone(), matrix, weight_rounding);
+        // The product is judged on the weights as they are held.
+        let matrix = tensor(&held.into_data());
         let together = fast.linear(tensor(&x), &packed, bias.map(tensor).as_ref());
         assert_close(
             together.clone(),
@@ -187,13 +191,13 @@ fn attend<K: Kernels>(
     Tensor::cat(outputs.concat(), 0)
 }
 
-fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_large: bool) {
+fn check<K: Kernels>(fast: &K, trials: u64, arithmetic: Arithmetic, is_large: bool) {
     for seed in 0..trials {
         let trial = || Trial {
             rng: ChaCha8Rng::seed_from_u64(seed),
             fast,
             plain: Plain::default(),
-            is_half,
+            arithmetic,
             is_large,
         };
         fast.run(|| {
@@ -206,11 +210,27 @@ fn check<K: Kernels>(fast: &K, trials: u64, is_half: bool, is_large: bool) {
 
 #[test]
 fn each_cpu_path_matches_and_ignores_the_batch() {
-    for is_half in [false, true] {
-        check(&Cpu::new(is_half), 40, is_half, false);
+    for arithmetic in [Arithmetic::F32, Arithmetic::Bf16, Arithmetic::Int8] {
+        for cpu in Cpu::all(arithmetic) {
+            check(&cpu, 30, arithmetic, false);
+        }
     }
-    if let Some(cpu) = Cpu::avx2() {
-        check(&cpu, 40, false, false);
+}
+
+#[test]
+fn int8_keeps_the_neighbours_of_an_outlier_and_passes_a_nan_on() {
+    // The first input has no weight, and each of the others has a weight of 1.
+    let bytes: Vec<u8> = (0..100).flat_map(|input| f32::from(input > 0).to_le_bytes()).collect();
+    let stored = Stored { bytes: &bytes, element: Element::F32, outputs: 1, inputs: 100, transposed: false };
+    for cpu in Cpu::all(Arithmetic::Int8) {
+        let matrix = cpu.matrix(&[stored]).unwrap();
+        let sum = |first: f32, others: f32| {
+            let row = (0..100).map(|input| if input == 0 { first } else { others }).collect();
+            cpu.linear(tensor(&TensorData::new(row, [1, 100])), &matrix, None).into_scalar()
+        };
+        assert!((sum(1000.0, 1.0) - 99.0).abs() < 1.0);
+        assert_eq!(sum(0.0, 0.0), 0.0);
+        assert!(sum(f32::NAN, 1.0).is_nan());
     }
 }
 
@@ -218,8 +238,8 @@ fn each_cpu_path_matches_and_ignores_the_batch() {
 #[test]
 #[ignore = "needs a GPU, or Mesa's software Vulkan"]
 fn gpu_kernels_match_and_ignore_the_batch() {
-    for is_half in [false, true] {
-        check(&gpu::for_tests(is_half), 10, is_half, false);
+    for arithmetic in [Arithmetic::F32, Arithmetic::Bf16] {
+        check(&gpu::for_tests(arithmetic == Arithmetic::Bf16), 10, arithmetic, false);
     }
 }
 
@@ -227,7 +247,7 @@ fn gpu_kernels_match_and_ignore_the_batch() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn gpu_kernels_match_and_ignore_the_batch_on_large_inputs() {
-    check(&gpu::for_tests(true), 30, true, true);
+    check(&gpu::for_tests(true), 30, Arithmetic::Bf16, true);
 }
 
 #[test]

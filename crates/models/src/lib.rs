@@ -27,7 +27,7 @@ use std::sync::Arc;
 #[doc(hidden)]
 pub use unloop_core::AnyModel;
 use unloop_core::{Model, Precision, Result, TableModel, Vocabulary, mistake, read_text};
-use unloop_kernels::Cpu;
+use unloop_kernels::{Arithmetic, Cpu};
 
 use crate::architectures::Config;
 use crate::checkpoint::{Checkpoint, FILE_LIMIT};
@@ -86,11 +86,13 @@ pub fn load(name: &str, options: Options) -> Result<AnyModel> {
 }
 
 fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<AnyModel> {
-    let half = options.precision == Precision::Checkpoint;
+    if matches!(options.device, Device::Cuda | Device::Wgpu) {
+        options.refuse_int8("a GPU")?;
+    }
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
-    let missing = |error| unloop_core::failure!("{error}");
+    let (half, missing) = (options.precision == Precision::Checkpoint, |error| unloop_core::failure!("{error}"));
     match options.device {
-        Device::Auto | Device::Cpu => transformer::load(checkpoint, cpu(half)?),
+        Device::Auto | Device::Cpu => transformer::load(checkpoint, cpu(options.precision)?),
         #[cfg(feature = "cuda")]
         Device::Cuda => transformer::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
         #[cfg(not(feature = "cuda"))]
@@ -143,12 +145,18 @@ pub fn load_table(path: &Path) -> Result<TableModel> {
     TableModel::from_json(&read_text(path, FILE_LIMIT)?)
 }
 
-fn cpu(half: bool) -> Result<Cpu> {
-    match std::env::var("UNLOOP_SIMD").as_deref() {
-        Ok("avx2") => {
-            Cpu::avx2().ok_or_else(|| mistake!("UNLOOP_SIMD is avx2, which this CPU does not have"))
-        }
-        Ok("") | Err(_) => Ok(Cpu::new(half)),
-        Ok(other) => Err(mistake!("UNLOOP_SIMD is `{other}`; set it to avx2, or unset it")),
-    }
+fn cpu(precision: Precision) -> Result<Cpu> {
+    let arithmetic = match precision {
+        Precision::Checkpoint => Arithmetic::Bf16,
+        Precision::F32 => Arithmetic::F32,
+        Precision::Int8 => Arithmetic::Int8,
+    };
+    let Some(wanted) = std::env::var("UNLOOP_SIMD").ok().filter(|name| !name.is_empty()) else {
+        return Ok(Cpu::new(arithmetic));
+    };
+    let all = Cpu::all(arithmetic);
+    all.iter().copied().find(|cpu| cpu.instruction_set() == wanted).ok_or_else(|| {
+        let names: Vec<String> = all.iter().map(Cpu::instruction_set).collect();
+        mistake!("UNLOOP_SIMD is `{wanted}`; on this CPU, set it to {}, or unset it", names.join(" or "))
+    })
 }

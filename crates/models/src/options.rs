@@ -1,6 +1,6 @@
 //! How a model is set up.
 
-use unloop_core::{Error, Precision, Result, mistake};
+use unloop_core::{Error, Precision, Result, mistake, require};
 
 /// Where a model runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,8 +33,19 @@ impl std::str::FromStr for Device {
 /// How [`load`](crate::load) sets a model up. Tables ignore these.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Whether 16-bit arithmetic is allowed.
+    /// How much the arithmetic may round.
     pub precision: Precision,
     /// Where it runs. A GGUF file needs the CPU.
     pub device: Device,
+}
+
+impl Options {
+    /// For a `kind` of model whose weights are not ours to round.
+    pub fn refuse_int8(self, kind: &str) -> Result<()> {
+        require!(
+            self.precision != Precision::Int8,
+            "the precision int8 is for safetensors on the CPU, and not for {kind}; leave it out"
+        );
+        Ok(())
+    }
 }

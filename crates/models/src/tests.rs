@@ -68,16 +68,17 @@ fn edited(name: &str, changes: &Value) -> tempfile::TempDir {
 fn logits_match_transformers() {
     for name in NAMES {
         assert_logits(open(&folder(name), Plain::<Flex>::default()).unwrap(), name, 1e-4);
-        for cpu in [Cpu::new(false)].into_iter().chain(Cpu::avx2()) {
+        for cpu in Cpu::all(Arithmetic::F32) {
             assert_logits(open(&folder(name), cpu).unwrap(), name, 1e-4);
         }
+        assert_logits(open(&folder(name), Cpu::new(Arithmetic::Int8)).unwrap(), name, 0.3);
     }
 }
 
 #[test]
 fn detours_change_no_bit_and_memory_comes_back() {
     for name in NAMES {
-        for cpu in [Cpu::new(false), Cpu::new(true)].into_iter().chain(Cpu::avx2()) {
+        for cpu in [Arithmetic::F32, Arithmetic::Bf16, Arithmetic::Int8].into_iter().flat_map(Cpu::all) {
             check_model(&mut open(&folder(name), cpu).unwrap(), 0.0);
         }
     }
@@ -117,7 +118,7 @@ fn configs_from_transformers_4_mean_the_same() {
         ("gemma3", gemma3),
     ];
     for (name, changes) in cases {
-        assert_logits(open(edited(name, &changes).path(), Cpu::new(false)).unwrap(), name, 1e-4);
+        assert_logits(open(edited(name, &changes).path(), Cpu::new(Arithmetic::F32)).unwrap(), name, 1e-4);
     }
 }
 
@@ -142,7 +143,7 @@ fn a_config_that_we_would_compute_wrongly_is_refused() {
         ("llama", json!({"intermediate_size": 41}), "config.json implies"),
     ];
     for (name, changes, message) in cases {
-        let error = open(edited(name, &changes).path(), Cpu::new(false)).err().unwrap().to_string();
+        let error = open(edited(name, &changes).path(), Cpu::new(Arithmetic::F32)).err().unwrap().to_string();
         assert!(error.contains(message), "{changes}: {error}");
     }
 }
@@ -151,7 +152,7 @@ fn a_config_that_we_would_compute_wrongly_is_refused() {
 fn missing_or_truncated_weights_are_named() {
     let copy = edited("llama", &json!({}));
     let weights = copy.path().join("model.safetensors");
-    let error = || open(copy.path(), Cpu::new(false)).err().unwrap();
+    let error = || open(copy.path(), Cpu::new(Arithmetic::F32)).err().unwrap();
     let bytes = std::fs::read(&weights).unwrap();
     for len in [bytes.len() - 1, 100, 0] {
         std::fs::write(&weights, &bytes[..len]).unwrap();

@@ -50,6 +50,7 @@ struct Loaded {
 }
 
 fn load(name: &str, options: Options) -> Result<AnyModel> {
+    options.refuse_int8("a model from transformers")?;
     let arguments =
         (name, options.precision == Precision::F32, format!("{:?}", options.device).to_lowercase());
     let Loaded { sequences, outline, tokenizer_digest, hidden_size, bytes_per_token, spare_bytes } =

@@ -23,6 +23,8 @@ pub enum Precision {
     Checkpoint,
     /// 32-bit floats throughout.
     F32,
+    /// Weights rounded to 8 bits as they load. It is quicker, and changes texts.
+    Int8,
 }
 
 /// A request to read more tokens.

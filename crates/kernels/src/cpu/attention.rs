@@ -33,7 +33,7 @@ impl Pool {
     }
 
     fn page_len(&self) -> usize {
-        self.layers * self.heads.keys * cell_len(self.heads, if self.cpu.bf16_dot.is_some() { 2 } else { 1 })
+        self.layers * self.heads.keys * cell_len(self.heads, if self.cpu.has_bf16_dot() { 2 } else { 1 })
     }
 
     pub(super) fn page_bytes(&self) -> usize {
@@ -109,9 +109,9 @@ thread_local! {
 /// Evaluates `$body` with this thread's scratch, and the pool's SIMD and format.
 macro_rules! in_format {
     ($cpu:expr, |$simd:ident, $format:ident, $scratch:ident| $body:expr) => {
-        SCRATCH.with_borrow_mut(|$scratch| match ($cpu.bf16_dot, F32) {
+        SCRATCH.with_borrow_mut(|$scratch| match ($cpu.extension, F32) {
             #[cfg(target_arch = "x86_64")]
-            (Some($format), _) => $format.enable(
+            (super::Extension::Bf16Dot($format), _) => $format.enable(
                 #[inline(always)]
                 || {
                     let $simd = $format.0;

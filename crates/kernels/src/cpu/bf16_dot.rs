@@ -36,6 +36,7 @@ impl Bf16Dot {
 impl Product<Avx512> for Bf16Dot {
     type Input = u32;
     type Weight = u32;
+    type Sum = f32x16<Avx512>;
 
     #[inline(always)]
     fn add(self, sum: f32x16<Avx512>, input: &u32, weights: &[u32; LANES], _: usize) -> f32x16<Avx512> {

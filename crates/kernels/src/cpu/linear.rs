@@ -2,17 +2,23 @@
 
 use std::borrow::Cow;
 
+use bytemuck::{Pod, cast_slice};
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
 use super::Cpu;
+use super::int8::{Int8, RoundedRows};
 use super::memory::Output;
-use super::packed::Packed;
+use super::packed::{Format, Packed};
 use super::rowwise::load;
 use super::threads::parallel_for;
-use super::tile::{self, Bf16Widened, F32, LANES, MOST_ROWS, Prefetch, Product, with_rows};
+use super::tile::{self, Bf16Widened, F32, LANES, MOST_ROWS, Prefetch, Product, Sum, WIDEST, with_rows};
+
+/// How far ahead a tile fetches its own panel, when no other tile reads that.
+const LEAD_BYTES: usize = 4096;
 
 /// One product of rows and a matrix, as tiles that threads take in the order of the weights.
 struct LinearWork<'a> {
+    cpu: Cpu,
     weight: &'a Packed,
     bias: Option<&'a [f32]>,
     rows: usize,
@@ -20,16 +26,58 @@ struct LinearWork<'a> {
     output: Output<'a>,
 }
 
+/// A few rows, and one panel of the weights.
+#[derive(Clone, Copy)]
+pub struct Tile<'a> {
+    pub first_row: usize,
+    pub panel: &'a [u8],
+    /// Its place among the tiles of its panel, and how many those are.
+    nth: usize,
+    of: usize,
+}
+
+impl Tile<'_> {
+    /// What to fetch over the `steps` that read `len` bytes of the panel from `start`. While a panel's
+    /// tiles run from the cache, each fetches its share of the next panel.
+    #[inline(always)]
+    pub fn prefetch(self, start: usize, len: usize, steps: usize) -> Prefetch {
+        let lead = if self.of == 1 { LEAD_BYTES } else { self.panel.len() };
+        let offset = lead + (self.nth * self.panel.len() + start) / self.of;
+        Prefetch { start: self.panel.as_ptr().wrapping_add(offset), step: len / steps / self.of }
+    }
+}
+
+/// Rows, in the form that the product `P` reads.
+pub trait Factor<S: Simd, P> {
+    fn times<const R: usize, const V: usize>(&self, simd: S, product: P, tile: Tile) -> [[f32x16<S>; V]; R];
+}
+
+impl<S: Simd, P: Product<S, Weight: Pod>> Factor<S, P> for [P::Input] {
+    #[inline(always)]
+    fn times<const R: usize, const V: usize>(&self, simd: S, product: P, tile: Tile) -> [[f32x16<S>; V]; R] {
+        let weights: &[[P::Weight; LANES]] = cast_slice(tile.panel);
+        let steps = weights.len() / V;
+        let rows = std::array::from_fn(|r| &self[(tile.first_row + r) * steps..][..steps]);
+        let mut sums = [[P::Sum::zero(simd); V]; R];
+        tile::accumulate(product, &mut sums, rows, weights, V, tile.prefetch(0, tile.panel.len(), steps));
+        let mut totals = [[f32x16::splat(simd, 0.0); V]; R];
+        for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+            *total = sum.total(simd);
+        }
+        totals
+    }
+}
+
 pub fn linear(cpu: Cpu, x: &[f32], weight: &Packed, bias: Option<&[f32]>) -> Vec<f32> {
     let rows = x.len() / weight.inputs;
     // Widening bf16 takes registers, which narrow vectors can only spare by giving up a row.
-    let is_short_of_registers = weight.is_bf16 && weight.vectors == 1;
+    let is_short_of_registers = weight.format == Format::Bf16 && weight.vectors == 1;
     let tile_rows = if is_short_of_registers { MOST_ROWS - 1 } else { MOST_ROWS };
     let tiles_per_panel = rows.div_ceil(tile_rows);
     // SAFETY: the tiles cover every row of every panel.
     unsafe {
         Output::collect(rows * weight.outputs, |output| {
-            LinearWork { weight, bias, rows, tiles_per_panel, output }.run(cpu, x)
+            LinearWork { cpu, weight, bias, rows, tiles_per_panel, output }.run(x)
         })
     }
 }
@@ -42,90 +90,85 @@ fn paired(x: &[f32], width: usize) -> Cow<'_, [f32]> {
     }
 }
 
-impl LinearWork<'_> {
-    fn run(&self, cpu: Cpu, x: &[f32]) {
-        let Packed { outputs, inputs, vectors, is_bf16, .. } = *self.weight;
-        let tiles = outputs.div_ceil(vectors * LANES) * self.tiles_per_panel;
-        if !is_bf16 {
-            return parallel_for(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, F32, x, index)));
-        }
-        let pairs = paired(x, inputs);
-        #[cfg(target_arch = "x86_64")]
-        if let Some(dot) = cpu.bf16_dot {
-            let mut buffer = Vec::new();
-            let rounded = dot.enable(
+/// Runs every tile of `$work` by `$product`, on the widest registers that the CPU has.
+macro_rules! multiply {
+    ($work:expr, $product:expr, $x:expr) => {{
+        let (work, x) = ($work, $x);
+        parallel_for(work.tiles(), |index| match work.cpu.extension {
+            #[cfg(target_arch = "x86_64")]
+            super::Extension::Skylake(skylake) => skylake.enable(
                 #[inline(always)]
-                || tile::WordFormat::words(dot, &pairs, &mut buffer).len(),
-            );
-            let x = &buffer.as_flattened()[..rounded];
-            return parallel_for(tiles, |index| {
-                dot.enable(
-                    #[inline(always)]
-                    || self.tile(dot.0, dot, x, index),
-                )
-            });
-        }
-        let pairs: &[[f32; 2]] = pairs.as_chunks().0;
-        parallel_for(tiles, |index| dispatch!(cpu.level, simd => self.tile(simd, Bf16Widened, pairs, index)));
-    }
+                || work.tile(skylake.avx2, skylake.widen($product), x, index),
+            ),
+            _ => dispatch!(work.cpu.level, simd => work.tile(simd, $product, x, index)),
+        })
+    }};
+}
 
-    #[inline(always)]
-    fn tile<S: Simd, P: Product<S, Weight: bytemuck::Pod>>(
-        &self,
-        simd: S,
-        product: P,
-        x: &[P::Input],
-        index: usize,
-    ) {
-        let (panel, tile) = (index / self.tiles_per_panel, index % self.tiles_per_panel);
-        let rows = tile::rows_of(tile, self.tiles_per_panel, self.rows);
-        // The vector's length is known at compile time, so each CPU gets code for one width alone.
-        match S::f32s::LEN {
-            LANES => {
-                with_rows!(rows.len(), R => self.sized_tile::<S, P, R, 4>(simd, product, x, panel, tile, rows.start))
-            }
-            _ => {
-                with_rows!(rows.len(), R => self.sized_tile::<S, P, R, 1>(simd, product, x, panel, tile, rows.start))
+impl LinearWork<'_> {
+    fn run(&self, x: &[f32]) {
+        let inputs = self.weight.inputs;
+        match (self.weight.format, self.cpu.extension) {
+            (Format::F32, _) => multiply!(self, F32, x),
+            (Format::Int8, _) => multiply!(self, Int8, &RoundedRows::new(self.cpu.level, x, inputs)),
+            #[cfg(target_arch = "x86_64")]
+            (Format::Bf16, super::Extension::Bf16Dot(dot)) => self.run_bf16_dot(dot, &paired(x, inputs)),
+            (Format::Bf16, _) => {
+                let pairs = paired(x, inputs);
+                multiply!(self, Bf16Widened, pairs.as_chunks::<2>().0)
             }
         }
     }
 
-    #[inline(always)]
-    fn sized_tile<S: Simd, P: Product<S, Weight: bytemuck::Pod>, const R: usize, const V: usize>(
-        &self,
-        simd: S,
-        product: P,
-        x: &[P::Input],
-        panel: usize,
-        tile: usize,
-        first_row: usize,
-    ) {
-        let Packed { outputs, vectors, .. } = *self.weight;
-        assert_eq!(vectors, V, "the matrix was packed for other kernels");
-        let steps = self.weight.steps();
-        let weights = &self.weight.words.view::<[P::Weight; LANES]>()[panel * steps * V..][..steps * V];
-
-        // While a panel's tiles run from the cache, each fetches its share of the next panel.
-        let step = size_of_val(&weights[..V]) / self.tiles_per_panel;
-        let lead = if self.tiles_per_panel == 1 { 4096 } else { size_of_val(weights) + tile * steps * step };
-        let prefetch = Prefetch { start: weights.as_ptr().cast::<u8>().wrapping_add(lead), step };
-
-        let mut sums = [[f32x16::splat(simd, 0.0); V]; R];
-        tile::accumulate(
-            product,
-            &mut sums,
-            std::array::from_fn(|r| &x[(first_row + r) * steps..][..steps]),
-            weights,
-            V,
-            prefetch,
+    #[cfg(target_arch = "x86_64")]
+    fn run_bf16_dot(&self, dot: super::bf16_dot::Bf16Dot, pairs: &[f32]) {
+        let mut buffer = Vec::new();
+        let rounded = dot.enable(
+            #[inline(always)]
+            || tile::WordFormat::words(dot, pairs, &mut buffer).len(),
         );
+        let x = &buffer.as_flattened()[..rounded];
+        parallel_for(self.tiles(), |index| {
+            dot.enable(
+                #[inline(always)]
+                || self.tile(dot.0, dot, x, index),
+            )
+        });
+    }
 
-        let first_column = panel * V * LANES;
+    fn tiles(&self) -> usize {
+        self.weight.outputs.div_ceil(self.weight.vectors * LANES) * self.tiles_per_panel
+    }
+
+    #[inline(always)]
+    fn tile<S: Simd, P: Product<S>>(&self, simd: S, product: P, x: &(impl Factor<S, P> + ?Sized), index: usize) {
+        assert_eq!(self.weight.vectors, P::VECTORS, "the matrix was packed for other kernels");
+        let (panel, nth) = (index / self.tiles_per_panel, index % self.tiles_per_panel);
+        let rows = tile::rows_of(nth, self.tiles_per_panel, self.rows);
+        let tile = Tile { first_row: rows.start, panel: self.weight.panel(panel), nth, of: self.tiles_per_panel };
+        // The width is known at compile time, so each CPU gets code for one alone.
+        match P::VECTORS {
+            WIDEST => with_rows!(rows.len(), R => {
+                self.write(rows.start, panel, x.times::<R, WIDEST>(simd, product, tile))
+            }),
+            _ => with_rows!(rows.len(), R => self.write(rows.start, panel, x.times::<R, 1>(simd, product, tile))),
+        }
+    }
+
+    /// Adds any bias to a tile's sums, and writes them out.
+    #[inline(always)]
+    fn write<S: Simd, const R: usize, const V: usize>(
+        &self,
+        first_row: usize,
+        panel: usize,
+        sums: [[f32x16<S>; V]; R],
+    ) {
+        let (outputs, first_column) = (self.weight.outputs, panel * V * LANES);
         let columns = (outputs - first_column).min(V * LANES);
         for (r, mut sums) in sums.into_iter().enumerate() {
             if let Some(bias) = self.bias {
                 for v in (0..V).take_while(|v| v * LANES < columns) {
-                    sums[v] += load(simd, bias, first_column + v * LANES, 0.0);
+                    sums[v] += load(sums[v].simd, bias, first_column + v * LANES, 0.0);
                 }
             }
             // SAFETY: no other tile has these columns of this row.

@@ -6,59 +6,25 @@
 mod attention;
 #[cfg(target_arch = "x86_64")]
 mod bf16_dot;
+mod instructions;
+mod int8;
 mod linear;
 mod memory;
 mod packed;
 mod rowwise;
+#[cfg(target_arch = "x86_64")]
+mod skylake;
 mod threads;
 mod tile;
 
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexTensor};
-use fearless_simd::Level;
 
 use self::attention::Pool;
+use self::instructions::Extension;
+pub use self::instructions::{Arithmetic, Cpu};
 use self::packed::Packed;
 use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
-
-/// The SIMD kernels, for one instruction set.
-#[derive(Clone, Copy, Debug)]
-pub struct Cpu {
-    level: Level,
-    /// With this, a bf16 model's KV cache and the inputs of its products are bf16 too.
-    bf16_dot: Option<Bf16Dot>,
-}
-
-#[cfg(target_arch = "x86_64")]
-use self::bf16_dot::Bf16Dot;
-
-/// Other CPUs have no such instruction.
-#[cfg(not(target_arch = "x86_64"))]
-#[derive(Clone, Copy, Debug)]
-enum Bf16Dot {}
-
-#[cfg(not(target_arch = "x86_64"))]
-impl Bf16Dot {
-    fn detect(_: Level) -> Option<Self> {
-        None
-    }
-}
-
-impl Cpu {
-    /// The best that this CPU has. Unless `bf16` allows otherwise, all arithmetic is f32.
-    pub fn new(bf16: bool) -> Self {
-        let level = Level::new();
-        Self { level, bf16_dot: Bf16Dot::detect(level).filter(|_| bf16) }
-    }
-
-    /// As on a CPU that has nothing beyond AVX2, if this one has that.
-    pub fn avx2() -> Option<Self> {
-        #[cfg(target_arch = "x86_64")]
-        return Level::new().as_avx2().map(|avx2| Self { level: Level::Avx2(avx2), bf16_dot: None });
-        #[cfg(not(target_arch = "x86_64"))]
-        None
-    }
-}
 
 /// A tensor's values, row after row.
 struct Values(FlexTensor);
@@ -102,8 +68,12 @@ impl Kernels for Cpu {
     type Pool = Pool;
 
     fn name(&self) -> String {
-        let level: String = format!("{:?}", self.level).chars().take_while(|&c| c != '(').collect();
-        format!("cpu {}{}", level.to_lowercase(), if self.bf16_dot.is_some() { " bf16-dot" } else { "" })
+        let rounding = match self.arithmetic {
+            Arithmetic::Int8 => " int8",
+            _ if self.has_bf16_dot() => " bf16-dot",
+            _ => "",
+        };
+        format!("cpu {}{rounding}", self.instruction_set())
     }
 
     /// On one of the pool's threads, a pass's many short parallel steps need no hand-over.
@@ -112,7 +82,7 @@ impl Kernels for Cpu {
     }
 
     fn matrix(&self, parts: &[Stored]) -> std::io::Result<Packed> {
-        Packed::new(parts, tile::widest(self.level))
+        Packed::new(*self, parts)
     }
 
     fn embed(&self, table: &Packed, ids: &[u32]) -> Rows<Self> {
@@ -158,12 +128,12 @@ impl Kernels for Cpu {
     }
 
     fn pool(&self, layers: usize, heads: Heads, element: Element) -> Pool {
-        let cpu = Self { bf16_dot: self.bf16_dot.filter(|_| element == Element::Bf16), ..*self };
-        Pool::new(cpu, layers, heads)
+        let is_wider = self.has_bf16_dot() && element != Element::Bf16;
+        Pool::new(if is_wider { Self { extension: Extension::None, ..*self } } else { *self }, layers, heads)
     }
 
     fn cheap_rows(&self) -> usize {
-        if self.bf16_dot.is_some() { 2 * tile::MOST_ROWS } else { tile::MOST_ROWS }
+        if self.has_bf16_dot() { 2 * tile::MOST_ROWS } else { tile::MOST_ROWS }
     }
 
     fn page_bytes(&self, pool: &Pool) -> usize {

@@ -4,19 +4,29 @@ use rayon::prelude::*;
 
 use super::memory::AlignedBuffer;
 use super::tile::LANES;
+use super::{Arithmetic, Cpu, int8};
 use crate::{Element, Stored};
 
+/// What a step of a panel holds for each of its outputs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    /// One weight.
+    F32,
+    /// The weights of two neighbouring inputs.
+    Bf16,
+    /// The same, with a scale after each block of steps.
+    Int8,
+}
+
 /// A matrix cut into panels of outputs, each laid out in the order that a tile reads it.
-///
-/// A step of a panel holds one word for each of its outputs: an f32 weight, or the bf16 weights of
-/// two neighbouring inputs.
 pub struct Packed {
     pub(super) outputs: usize,
     pub(super) inputs: usize,
     /// A panel's width, in vectors.
     pub(super) vectors: usize,
-    pub(super) is_bf16: bool,
-    pub(super) words: AlignedBuffer,
+    pub(super) format: Format,
+    panel_bytes: usize,
+    panels: AlignedBuffer,
 }
 
 /// Steps packed together, so that the transposition stays in the first-level cache.
@@ -57,60 +67,67 @@ fn fill<'a>(
     }
 }
 
+/// Writes the weights of `columns`, each a part and one of its outputs, to a panel of `width`.
+fn pack_words(panel: &mut [u32], width: usize, columns: &[(&Stored, usize)], is_bf16: bool) {
+    let (part, first) = columns[0];
+    // GPT-2's rows are in the order of a panel's steps already.
+    if part.transposed && part.element == Element::F32 && first + columns.len() <= part.outputs {
+        for (slots, row) in panel.chunks_mut(width).zip(part.bytes.as_chunks().0.chunks(part.outputs)) {
+            for (slot, &word) in slots.iter_mut().zip(&row[first..]) {
+                *slot = u32::from_le_bytes(word);
+            }
+        }
+        return;
+    }
+    for (index, block) in panel.chunks_mut(STEPS_AT_ONCE * width).enumerate() {
+        for (column, &(part, output)) in columns.iter().enumerate() {
+            let slots = block.chunks_exact_mut(width).map(|step| &mut step[column]);
+            fill(slots, part, output, index * STEPS_AT_ONCE, is_bf16);
+        }
+    }
+}
+
 impl Packed {
-    pub(super) fn new(parts: &[Stored], vectors: usize) -> std::io::Result<Self> {
+    pub(super) fn new(cpu: Cpu, parts: &[Stored]) -> std::io::Result<Self> {
         let inputs = parts[0].inputs;
         let outputs = parts.iter().map(|part| part.outputs).sum::<usize>();
         assert!(parts.iter().all(|part| part.inputs == inputs));
-        let is_bf16 = parts.iter().all(|part| part.element == Element::Bf16);
-        let steps = if is_bf16 { inputs.div_ceil(2) } else { inputs };
-        let width = vectors * LANES;
-        let mut words = AlignedBuffer::zeroed(outputs.next_multiple_of(width) * steps * 4)?;
+        let width = cpu.vectors() * LANES;
+        let (format, panel_bytes) = if cpu.arithmetic == Arithmetic::Int8 {
+            (Format::Int8, int8::panel_bytes(width, inputs))
+        } else if parts.iter().all(|part| part.element == Element::Bf16) {
+            (Format::Bf16, width * inputs.div_ceil(2) * size_of::<u32>())
+        } else {
+            (Format::F32, width * inputs * size_of::<u32>())
+        };
+        let mut panels = AlignedBuffer::zeroed(outputs.div_ceil(width) * panel_bytes)?;
 
         let columns: Vec<_> =
             parts.iter().flat_map(|part| (0..part.outputs).map(move |output| (part, output))).collect();
-        let panels = words.view_mut::<u32>().par_chunks_mut(steps * width).zip(columns.par_chunks(width));
-        panels.for_each(|(panel, columns)| match columns[0] {
-            // GPT-2's rows are in the order of a panel's steps already.
-            (part, first) if parts.len() == 1 && part.transposed && part.element == Element::F32 => {
-                for (slots, row) in panel.chunks_mut(width).zip(part.bytes.as_chunks().0.chunks(outputs)) {
-                    for (slot, &word) in slots.iter_mut().zip(&row[first..]) {
-                        *slot = u32::from_le_bytes(word);
-                    }
-                }
-            }
-            _ => {
-                for (index, block) in panel.chunks_mut(STEPS_AT_ONCE * width).enumerate() {
-                    for (column, &(part, output)) in columns.iter().enumerate() {
-                        fill(
-                            block.chunks_exact_mut(width).map(|step| &mut step[column]),
-                            part,
-                            output,
-                            index * STEPS_AT_ONCE,
-                            is_bf16,
-                        );
-                    }
-                }
-            }
+        let work = panels.view_mut::<u8>().par_chunks_mut(panel_bytes).zip(columns.par_chunks(width));
+        work.for_each(|(panel, columns)| match format {
+            Format::Int8 => int8::pack(cpu.level, panel, width, columns),
+            _ => pack_words(bytemuck::cast_slice_mut(panel), width, columns, format == Format::Bf16),
         });
-        Ok(Self { outputs, inputs, vectors, is_bf16, words })
+        Ok(Self { outputs, inputs, vectors: cpu.vectors(), format, panel_bytes, panels })
     }
 
-    pub(super) fn steps(&self) -> usize {
-        if self.is_bf16 { self.inputs.div_ceil(2) } else { self.inputs }
+    #[inline(always)]
+    pub(super) fn panel(&self, index: usize) -> &[u8] {
+        &self.panels.view()[index * self.panel_bytes..][..self.panel_bytes]
     }
 
     /// One output's weights, in the order of the inputs.
     pub(super) fn weights_of(&self, output: usize) -> impl Iterator<Item = f32> {
         assert!(output < self.outputs);
         let width = self.vectors * LANES;
-        let column = &self.words.view::<u32>()[output / width * width * self.steps() + output % width..];
-        (0..self.inputs)
-            .map(move |input| match (self.is_bf16, input % 2) {
-                (false, _) => column[input * width],
-                (true, 0) => column[input / 2 * width] << 16,
-                (true, _) => column[input / 2 * width] & 0xffff_0000,
-            })
-            .map(f32::from_bits)
+        let (panel, column) = (self.panel(output / width), output % width);
+        let word = move |step: usize| bytemuck::cast_slice::<_, u32>(panel)[step * width + column];
+        (0..self.inputs).map(move |input| match (self.format, input % 2) {
+            (Format::F32, _) => f32::from_bits(word(input)),
+            (Format::Bf16, 0) => f32::from_bits(word(input / 2) << 16),
+            (Format::Bf16, _) => f32::from_bits(word(input / 2) & 0xffff_0000),
+            (Format::Int8, _) => int8::weight(panel, width, column, input),
+        })
     }
 }

@@ -9,7 +9,7 @@ use super::tile::LANES;
 use crate::{Activation, Heads};
 
 /// Fewer values than this are not worth handing to another thread.
-const LEAST_SHARE: usize = 8192;
+pub const LEAST_SHARE: usize = 8192;
 
 /// Has `fill` write each row of the output, given its index and the input's row.
 fn by_row(x: &[f32], widths: [usize; 2], fill: impl Fn(usize, &[f32], &mut [f32]) + Sync) -> Vec<f32> {

@@ -2,39 +2,58 @@
 //! Linear layers use it, and so do both halves of attention.
 
 use bytemuck::Pod;
-use fearless_simd::{Level, f32x16, prelude::*, u32x16};
+use fearless_simd::{f32x16, i32x16, prelude::*, u32x16};
 
 pub const LANES: usize = 16;
 pub const MOST_ROWS: usize = 6;
-
-/// How many vectors wide a tile of [`MOST_ROWS`] can be before it runs out of registers.
-pub fn widest(level: Level) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if level.as_avx512().is_some() {
-        return 4;
-    }
-    let _ = level;
-    1
-}
+/// With AVX-512's registers, a tile of [`MOST_ROWS`] can be this many vectors wide. With others it is one.
+pub const WIDEST: usize = 4;
 
 /// A way to add an input times a vector of weights to a vector of sums.
 pub trait Product<S: Simd>: Copy {
     type Input: Copy;
     type Weight: Copy;
+    type Sum: Sum<S>;
     /// A weight may pack several terms, which are added one after the other.
     const TERMS: usize = 1;
+    /// The width of a linear layer's tiles.
+    const VECTORS: usize = if S::f32s::LEN == LANES { WIDEST } else { 1 };
 
-    fn add(
-        self,
-        sum: f32x16<S>,
-        input: &Self::Input,
-        weights: &[Self::Weight; LANES],
-        term: usize,
-    ) -> f32x16<S>;
+    fn add(self, sum: Self::Sum, input: &Self::Input, weights: &[Self::Weight; LANES], term: usize) -> Self::Sum;
+}
+
+/// A vector of running sums.
+pub trait Sum<S: Simd>: Copy {
+    fn zero(simd: S) -> Self;
+    fn total(self, simd: S) -> f32x16<S>;
+}
+
+impl<S: Simd> Sum<S> for f32x16<S> {
+    #[inline(always)]
+    fn zero(simd: S) -> Self {
+        Self::splat(simd, 0.0)
+    }
+
+    #[inline(always)]
+    fn total(self, _: S) -> Self {
+        self
+    }
+}
+
+impl<S: Simd> Sum<S> for i32x16<S> {
+    #[inline(always)]
+    fn zero(simd: S) -> Self {
+        Self::splat(simd, 0)
+    }
+
+    #[inline(always)]
+    fn total(self, _: S) -> f32x16<S> {
+        self.to_float()
+    }
 }
 
 /// A product whose inputs and weights are words of one format, so that attention can make either from f32.
-pub trait WordFormat<S: Simd>: Product<S, Input: Pod, Weight: Pod> {
+pub trait WordFormat<S: Simd>: Product<S, Input: Pod, Weight: Pod, Sum = f32x16<S>> {
     /// The values in a word of 32 bits.
     const PER_WORD: usize;
 
@@ -57,6 +76,7 @@ impl<S: Simd> WordFormat<S> for F32 {
 impl<S: Simd> Product<S> for F32 {
     type Input = f32;
     type Weight = f32;
+    type Sum = f32x16<S>;
 
     #[inline(always)]
     fn add(self, sum: f32x16<S>, input: &f32, weights: &[f32; LANES], _: usize) -> f32x16<S> {
@@ -71,6 +91,7 @@ pub struct Bf16Widened;
 impl<S: Simd> Product<S> for Bf16Widened {
     type Input = [f32; 2];
     type Weight = u32;
+    type Sum = f32x16<S>;
     const TERMS: usize = 2;
 
     #[inline(always)]
@@ -105,7 +126,7 @@ impl Prefetch {
 #[expect(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
 pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
     product: P,
-    sums: &mut [[f32x16<S>; V]; R],
+    sums: &mut [[P::Sum; V]; R],
     inputs: [&[P::Input]; R],
     weights: &[[P::Weight; LANES]],
     stride: usize,

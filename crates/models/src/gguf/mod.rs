@@ -23,6 +23,7 @@ pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
         matches!(options.device, Device::Auto | Device::Cpu),
         "GGUF files run on the CPU; leave out --device, or use safetensors"
     );
+    options.refuse_int8("a GGUF file")?;
     let files = file::parts(path);
     memory::check_fits(&files)?;
     let origin = Origin::new(files.clone());
