@@ -19,6 +19,7 @@ mod grammar;
 mod hub;
 mod keys;
 mod layout;
+mod memory;
 mod methods;
 mod outside;
 mod report;

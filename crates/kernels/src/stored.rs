@@ -60,7 +60,9 @@ impl Stored<'_> {
     pub(crate) fn read_into(&self, values: &mut [f32], output: usize, first: usize) {
         // Most checkpoints are like this, and here the compiler can use vectors.
         if self.element == Element::Bf16 && !self.transposed {
-            for (value, &half) in values.iter_mut().zip(&self.bytes.as_chunks().0[self.index(output, first)..]) {
+            for (value, &half) in
+                values.iter_mut().zip(&self.bytes.as_chunks().0[self.index(output, first)..])
+            {
                 *value = f32::from_bits(u32::from(u16::from_le_bytes(half)) << 16);
             }
             return;

@@ -49,7 +49,8 @@ impl<K: Kernels> Trial<'_, K> {
 
     /// Against the plain kernels. Against themselves in another batch, kernels get none.
     fn tolerance(&self, element: Element) -> f32 {
-        let rounding = if self.arithmetic == Arithmetic::Bf16 && element != Element::F32 { 0.04 } else { 2e-5 };
+        let rounding =
+            if self.arithmetic == Arithmetic::Bf16 && element != Element::F32 { 0.04 } else { 2e-5 };
         if self.is_large { 3.0 * rounding } else { rounding }
     }
 
@@ -80,7 +81,8 @@ impl<K: Kernels> Trial<'_, K> {
         let (x, bias) = (self.random([rows, inputs], 1.0), self.random([outputs + 7], 1.0));
         let bias = self.rng.random::<bool>().then_some(&bias);
         let is_int8 = self.arithmetic == Arithmetic::Int8;
-        let (weight_rounding, rounding) = if is_int8 { (0.5 / 127.0, 5e-4) } else { (1e-7, self.tolerance(element)) };
+        let (weight_rounding, rounding) =
+            if is_int8 { (0.5 / 127.0, 5e-4) } else { (1e-7, self.tolerance(element)) };
         let Self { fast, plain, .. } = self;
         let (packed, matrix) = (fast.matrix(&parts).unwrap(), plain.matrix(&parts).unwrap());
         let [first, last] = [0, outputs as u32 - 1];
@@ -261,5 +263,5 @@ fn a_pass_refuses_a_shared_page() {
 fn heads_that_do_not_divide_are_refused_before_any_output_is_left_unwritten() {
     let heads = Heads { queries: 3, keys: 2, dim: 16 };
     let texts = [(); 2].map(|_| TensorData::zeros::<f32, _>([1, heads.qkv_width()]));
-    attend(&Cpu::new(false), (heads, Element::F32, Attention::full(0, heads)), &texts, 1);
+    attend(&Cpu::new(Arithmetic::F32), (heads, Element::F32, Attention::full(0, heads)), &texts, 1);
 }

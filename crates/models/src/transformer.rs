@@ -119,6 +119,7 @@ impl<K: LogitsTransfer> Model for Transformer<K> {
             context: self.shape.context,
             page_tokens: PAGE_TOKENS,
             page_bytes: self.kernels.page_bytes(&self.pool),
+            state_bytes: 0,
             cheap_rows: self.kernels.cheap_rows(),
             cache_bytes: self.kernels.most_bytes(&self.pool),
             spare_bytes: self.spare_bytes,

@@ -105,6 +105,8 @@ pub struct Capacity {
     pub page_tokens: usize,
     /// The memory that one page takes.
     pub page_bytes: usize,
+    /// The memory that a text takes besides, whatever its length, as for a recurrent state.
+    pub state_bytes: usize,
     /// A pass of up to this many rows costs about as much as a pass of one.
     pub cheap_rows: usize,
     /// The most bytes of cache that its device can hold.
@@ -121,6 +123,7 @@ impl Default for Capacity {
             context: usize::MAX,
             page_tokens: 1,
             page_bytes: 0,
+            state_bytes: 0,
             cheap_rows: 1,
             cache_bytes: usize::MAX,
             spare_bytes: usize::MAX,
@@ -183,6 +186,9 @@ pub trait Model: Send + 'static {
     fn provenance(&self) -> Result<Provenance> {
         Ok(Provenance::new())
     }
+
+    /// Hears the most bytes that the scheduler's snapshots will hold, for a cache that sets memory aside.
+    fn limit_cache(&mut self, _bytes: usize) {}
 
     /// The bytes that living snapshots hold.
     fn bytes_in_use(&self) -> usize {

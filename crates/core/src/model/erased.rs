@@ -54,6 +54,10 @@ impl Model for AnyModel {
         self.0.any_provenance()
     }
 
+    fn limit_cache(&mut self, bytes: usize) {
+        self.0.any_limit_cache(bytes);
+    }
+
     fn bytes_in_use(&self) -> usize {
         self.0.any_bytes_in_use()
     }
@@ -68,6 +72,7 @@ pub(crate) trait DynModel: Send {
     fn any_forward(&mut self, batch: &[Request<AnySnapshot>]) -> Result<Vec<Response<AnySnapshot>>>;
     fn any_hidden_size(&self) -> Option<usize>;
     fn any_provenance(&self) -> Result<Provenance>;
+    fn any_limit_cache(&mut self, bytes: usize);
     fn any_bytes_in_use(&self) -> usize;
 }
 
@@ -113,6 +118,10 @@ impl<M: Model> DynModel for M {
 
     fn any_provenance(&self) -> Result<Provenance> {
         self.provenance()
+    }
+
+    fn any_limit_cache(&mut self, bytes: usize) {
+        self.limit_cache(bytes);
     }
 
     fn any_bytes_in_use(&self) -> usize {

@@ -1,18 +1,22 @@
-//! Whether a job can run on a model, and the memory to set aside for it.
+//! Whether a job can run on a model, and the memory that it takes as it grows.
 
 use crate::error::{Error, Result};
 use crate::model::{Capacity, DynModel};
 use crate::require;
 use crate::search::Job;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Footprint {
     /// The most tokens that every model of the job can hold.
     pub context: usize,
     /// The most tokens that one of its texts can reach.
     pub longest: usize,
-    /// The most bytes of cache that it can come to need.
-    pub bytes: usize,
+    /// How many tokens its texts hold only once between them: the prompt's, until they are read again.
+    pub shared: usize,
+    /// How many texts it grows at once.
+    width: usize,
+    caches: Vec<Capacity>,
+    held_bytes: usize,
 }
 
 impl Footprint {
@@ -20,7 +24,7 @@ impl Footprint {
     pub fn of(job: &Job, model: &dyn DynModel, budget: usize) -> Result<Self> {
         let (chain, needs) = (&job.chain, job.chain.needs());
         job.limits.check()?;
-        let mut capacities = vec![model.any_capacity()];
+        let mut caches = vec![model.any_capacity()];
         for (index, name) in needs.second_models.iter().enumerate() {
             require!(
                 index < chain.second_models.len(),
@@ -30,14 +34,14 @@ impl Footprint {
             second
                 .check_shares(model.any_vocabulary())
                 .map_err(|error| error.within(format!("model {name}")))?;
-            capacities.push(second.capacity());
+            caches.push(second.capacity());
         }
         require!(
             !needs.hidden_states || model.any_hidden_size().is_some(),
             "this chain reads hidden states, which this kind of model does not give; use a safetensors model, or transformers:NAME"
         );
 
-        let context = capacities.iter().map(|capacity| capacity.context).min().unwrap_or(0);
+        let context = caches.iter().map(|capacity| capacity.context).min().unwrap_or(0);
         job.prompt.check_fits(context)?;
         let prompt = job.prompt.tokens.len();
         let output = job.limits.max_tokens.saturating_add(chain.lookahead(job.limits.max_tokens));
@@ -45,20 +49,30 @@ impl Footprint {
 
         // Hidden states grow as a cache would with pages of one token.
         if let Some(size) = model.any_hidden_size().filter(|_| needs.hidden_states) {
-            capacities.push(Capacity { page_bytes: size * size_of::<f32>(), ..Capacity::default() });
+            caches.push(Capacity { page_bytes: size * size_of::<f32>(), ..Capacity::default() });
         }
-        let width = chain.width();
+        let held_bytes = needs.held_rows.saturating_mul(model.any_vocabulary().size() * size_of::<f32>());
+        let footprint = Self { context, longest, shared: prompt, width: chain.width(), caches, held_bytes };
+        match footprint.bytes_at(longest) {
+            bytes if bytes > budget => {
+                Err(Error::OverBudget { tokens: longest, width: chain.width(), bytes })
+            }
+            _ => Ok(footprint),
+        }
+    }
+
+    /// The most bytes that it needs while none of its texts has more than `len` tokens.
+    pub fn bytes_at(&self, len: usize) -> usize {
+        let len = len.clamp(self.shared, self.longest);
         let bytes_in = |capacity: &Capacity| {
-            // Branches share the prompt's whole pages. A rewind holds a page and its copy for a moment.
-            let shared = prompt / capacity.page_tokens;
-            let own = (longest.div_ceil(capacity.page_tokens) - shared).saturating_add(1);
-            own.saturating_mul(width).saturating_add(shared).saturating_mul(capacity.page_bytes)
+            // Only whole pages are shared. A rewind holds a page and its copy for a moment.
+            let shared = self.shared / capacity.page_tokens;
+            let own = (len.div_ceil(capacity.page_tokens) - shared).saturating_add(1);
+            let pages = own.saturating_mul(self.width).saturating_add(shared);
+            pages
+                .saturating_mul(capacity.page_bytes)
+                .saturating_add(capacity.state_bytes.saturating_mul(self.width))
         };
-        let held = needs.held_rows.saturating_mul(model.any_vocabulary().size() * size_of::<f32>());
-        let bytes = capacities.iter().map(bytes_in).fold(held, usize::saturating_add);
-        if bytes > budget {
-            return Err(Error::OverBudget { tokens: longest, width, bytes });
-        }
-        Ok(Self { context, longest, bytes })
+        self.caches.iter().map(bytes_in).fold(self.held_bytes, usize::saturating_add)
     }
 }

@@ -8,7 +8,7 @@ use super::Batching;
 use super::slot::Slot;
 use crate::error::Result;
 use crate::model::{AnySnapshot, DynModel, Extend, Request, Response, Row, SecondModel};
-use crate::search::{Computed, PendingRead};
+use crate::search::{Computed, MOST_AHEAD, PendingRead};
 use crate::text::Token;
 
 /// Prompt tokens in one pass. This bounds the activations' memory, and the wait of running texts.
@@ -123,7 +123,7 @@ impl Pass<'_> {
     ) -> Option<Planned<'a>> {
         // Logits come from reading a token, so the last one is read again if it must be.
         let known = read.cache.snapshot(&read.history, read.len - 1);
-        let start = known.map_or(0, |(_, len)| len);
+        let start = known.as_ref().map_or(0, |(_, len)| *len);
         let mut tokens = read.history.tokens()[start..read.len.min(start + PREFILL_TOKENS)].to_vec();
         let is_prefill = tokens.len() > 1 || !read.ahead.is_empty();
         tokens.extend(read.ahead.iter().take(longest.saturating_sub(read.len)));
@@ -135,7 +135,7 @@ impl Pass<'_> {
             return None;
         }
         let snapshot = match known {
-            Some((snapshot, len)) => self.model.any_prefix(snapshot, len),
+            Some((snapshot, len)) => self.model.any_prefix(&snapshot, len),
             None => self.model.any_empty(),
         };
         let rows = (start + tokens.len() + 1).saturating_sub(read.len);
@@ -152,9 +152,10 @@ impl Pass<'_> {
                 break;
             }
             let (history, len) = (&sequence.read.history, sequence.read.len);
-            let repeat = history.tail_matches(0..len).into_iter().rev().max_by_key(|found| found.len);
+            let repeat = history.longest_tail_match(0..len);
             if let Some(repeat) = repeat.filter(|repeat| repeat.len >= DRAFT_AFTER) {
-                let drafted = free.min(repeat.len).min(sequence.longest.saturating_sub(len + 1));
+                let drafted =
+                    free.min(MOST_AHEAD).min(repeat.len).min(sequence.longest.saturating_sub(len + 1));
                 sequence.tokens.extend(history.tokens()[repeat.end + 1..len].iter().cycle().take(drafted));
                 sequence.rows += drafted;
                 free -= drafted;
@@ -202,7 +203,7 @@ fn deliver<T>(slot: &mut Slot<T>, index: usize, computed: &Computed, kept_rows: 
     let read = &mut slot.reads[index];
     // Hidden states are kept for the snapshot's own tokens alone, so an older row would lack them.
     let keeps_rows = slot.job.chain.strategy_needs.depth > 0 && !slot.job.chain.needs().hidden_states;
-    read.cache.record(computed, if keeps_rows { kept_rows } else { 0 });
+    read.cache.record(computed, if keeps_rows { kept_rows } else { 0 }, &mut slot.leases);
     if read.cache.row(read.history.prefix(read.len)).is_some() {
         let PendingRead { model, cache, reply, .. } = slot.reads.remove(index);
         if model == 0 {

@@ -12,7 +12,7 @@ use super::pass::Pass;
 use super::slot::{Slot, Work};
 use crate::error::{Error, Result};
 use crate::model::{DynModel, Model, SecondModel};
-use crate::search::{Branch, Cache, Generation, Job, Progress};
+use crate::search::{Branch, Cache, Generation, Job, MOST_AHEAD, Progress};
 use crate::text::Prefix;
 
 /// How work is grouped into passes. None of this changes a text.
@@ -20,7 +20,7 @@ use crate::text::Prefix;
 pub struct Batching {
     /// Jobs are let in while fewer than this many different texts are running.
     pub batch: usize,
-    /// The bytes of KV cache that the running jobs may come to need. Unset, it is the model's `spare_bytes`.
+    /// The bytes of KV cache that the running jobs may hold. Unset, it is the model's `spare_bytes`.
     pub kv_memory: Option<usize>,
     /// Compute a text once, however many jobs are writing it.
     pub sharing: bool,
@@ -38,6 +38,8 @@ impl Default for Batching {
 const MOST_JOBS_PER_ROW: usize = 8;
 /// With fewer jobs than this, a second pass costs a device more than it saves the host.
 const OVERLAP_FROM: usize = 16;
+/// A job begins, or is read again, only if every job then has room for this many more tokens.
+const HEADROOM: usize = 256;
 
 /// A job that has ended.
 pub struct Finished<T> {
@@ -66,14 +68,21 @@ fn search<'a>(branch: Branch) -> BoxFuture<'a, Generation> {
     Box::pin(async move { search.run(branch).await.into_generation() })
 }
 
+/// The most bytes that these jobs need while each of their texts grows by `tokens` more.
+fn bytes_after<T>(slots: &[Slot<T>], tokens: usize) -> usize {
+    slots.iter().map(|slot| slot.bytes_after(tokens)).fold(0, usize::saturating_add)
+}
+
 impl<'a, T: Send> Scheduler<'a, T> {
     /// A scheduler with no jobs yet.
     pub fn new(model: &'a mut impl Model, batching: Batching) -> Self {
         let capacity = model.capacity();
+        let kv_memory = batching.kv_memory.unwrap_or(capacity.spare_bytes).min(capacity.cache_bytes);
+        model.limit_cache(kv_memory);
         Self {
             model,
             batching,
-            kv_memory: batching.kv_memory.unwrap_or(capacity.spare_bytes).min(capacity.cache_bytes),
+            kv_memory,
             running: Vec::new(),
             waiting: VecDeque::new(),
             exchange: None,
@@ -143,12 +152,8 @@ impl<'a, T: Send> Scheduler<'a, T> {
         }
         let Batching { batch, sharing, .. } = self.batching;
         let most_jobs = batch.max(1).saturating_mul(if sharing { MOST_JOBS_PER_ROW } else { 1 });
-        let reserved = self
-            .running
-            .iter()
-            .map(|slot| slot.footprint.bytes)
-            .fold(slot.footprint.bytes, usize::saturating_add);
-        if self.running.len() >= most_jobs || reserved > self.kv_memory {
+        let needed = bytes_after(&self.running, HEADROOM).saturating_add(slot.bytes_after(HEADROOM));
+        if self.running.len() >= most_jobs || needed > self.kv_memory {
             return false;
         }
         let texts: HashSet<Prefix> = self.running.iter().flat_map(Slot::texts).collect();
@@ -172,7 +177,7 @@ impl<'a, T: Send> Scheduler<'a, T> {
             let (slot, work) = self.waiting.pop_front().expect("it was just seen");
             self.begin(slot, Cache::default(), work);
         }
-        let jobs = self.running.len();
+        let jobs = self.share_memory();
         let takes_turns = self.model.any_capacity().is_asynchronous && jobs >= OVERLAP_FROM;
         let earlier = self.exchange.take();
         self.run_passes(if takes_turns && earlier.is_none() { jobs / 2 } else { jobs });
@@ -190,6 +195,23 @@ impl<'a, T: Send> Scheduler<'a, T> {
         if has_answers {
             self.poll();
         }
+    }
+
+    /// Gives the memory to the oldest jobs, and preempts the rest. Returns how many can run. The oldest
+    /// always can, since a job that does not fit alone is refused.
+    fn share_memory(&mut self) -> usize {
+        let mut jobs = self.running.iter().take_while(|slot| !slot.is_preempted).count();
+        while jobs > 1 && bytes_after(&self.running[..jobs], MOST_AHEAD) > self.kv_memory {
+            jobs -= 1;
+            self.running[jobs].preempt();
+        }
+        while jobs < self.running.len()
+            && (jobs == 0 || bytes_after(&self.running[..=jobs], HEADROOM) <= self.kv_memory)
+        {
+            self.running[jobs].is_preempted = false;
+            jobs += 1;
+        }
+        jobs
     }
 
     fn poll(&mut self) {

@@ -9,7 +9,9 @@ use futures_util::future::BoxFuture;
 use super::budget::Footprint;
 use crate::error::{Error, Result};
 use crate::failure;
-use crate::search::{Branch, Cache, Generation, Job, Mailbox, PendingQuestion, PendingRead, Progress, Shown};
+use crate::search::{
+    Branch, Cache, Generation, Job, Leases, Mailbox, PendingQuestion, PendingRead, Progress, Shown,
+};
 use crate::text::{Prefix, Vocabulary, complete_text};
 
 /// Turns a job's first branch into its text.
@@ -21,6 +23,11 @@ pub(super) struct Slot<'a, T> {
     pub footprint: Footprint,
     /// The first model's newest cache, for a job that continues this one's text.
     pub cache: Cache,
+    pub leases: Leases,
+    /// Whether it has given its memory up, and waits for older jobs to end.
+    pub is_preempted: bool,
+    /// The most tokens that any of its texts has had.
+    reached: usize,
     pub reads: Vec<PendingRead>,
     pub questions: Vec<PendingQuestion>,
     /// The texts of the questions that a device is working on.
@@ -43,9 +50,12 @@ impl<'a, T> Slot<'a, T> {
     pub fn new(tag: T, job: Job, footprint: Footprint) -> Self {
         Self {
             tag,
+            reached: job.prompt.tokens.len(),
             job,
             footprint,
             cache: Cache::default(),
+            leases: Leases::default(),
+            is_preempted: false,
             reads: Vec::new(),
             questions: Vec::new(),
             asked: Vec::new(),
@@ -61,6 +71,7 @@ impl<'a, T> Slot<'a, T> {
         if self.job.chain.needs().hidden_states && !cache.has_hidden_states() {
             cache = Cache::default();
         }
+        cache.lease_to(&mut self.leases);
         self.cache = cache.clone();
         match Error::contain(|| Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache)) {
             Ok(branch) => {
@@ -81,6 +92,7 @@ impl<'a, T> Slot<'a, T> {
             // A fault in someone's new strategy must not cost the other jobs.
             let polled = Error::contain(|| future.as_mut().poll(&mut Context::from_waker(&waker)));
             let mail = std::mem::take(&mut *mailbox.open());
+            self.reached = mail.reads.iter().map(|read| read.len).fold(self.reached, usize::max);
             self.reads.extend(mail.reads);
             self.questions.extend(mail.questions);
             self.shown = mail.shown.or(self.shown.take());
@@ -100,6 +112,17 @@ impl<'a, T> Slot<'a, T> {
         self.running = None;
         self.reads.clear();
         self.questions.clear();
+    }
+
+    pub fn preempt(&mut self) {
+        self.is_preempted = true;
+        self.leases.revoke();
+        self.footprint.shared = 0;
+    }
+
+    /// The most bytes that it needs while its texts grow by `tokens` more.
+    pub fn bytes_after(&self, tokens: usize) -> usize {
+        self.footprint.bytes_at(self.reached + tokens)
     }
 
     /// The texts that it is waiting on.

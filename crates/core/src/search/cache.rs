@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use imbl::Vector;
 
+use super::lease::{Lease, Leases};
 use crate::model::{AnySnapshot, HiddenStates, Response, Row};
 use crate::text::{History, Prefix, Token, shared_len};
 
@@ -14,13 +15,14 @@ use crate::text::{History, Prefix, Token, shared_len};
 #[derive(Clone, Default)]
 pub struct Cache {
     read: Option<Arc<Read>>,
+    /// The snapshot after those tokens.
+    lease: Option<Arc<Lease>>,
     /// Rows ahead of the history make drafts free, and rows behind it make short rewinds free.
     rows: Arc<VecDeque<(Prefix, Row)>>,
 }
 
 /// The tokens that the model has read.
 struct Read {
-    snapshot: AnySnapshot,
     /// The name of each prefix that the snapshot holds, from the first token on.
     prefixes: Vector<Prefix>,
     /// One for each of those, or none.
@@ -29,6 +31,7 @@ struct Read {
 
 /// What one pass computed, for every branch that waited for it.
 pub(crate) struct Computed {
+    snapshot: AnySnapshot,
     read: Arc<Read>,
     rows: Vec<(Prefix, Row)>,
 }
@@ -40,11 +43,11 @@ impl Cache {
     }
 
     /// The snapshot, and how many of the first `len` tokens of `history` it holds.
-    pub(crate) fn snapshot(&self, history: &History, len: usize) -> Option<(&AnySnapshot, usize)> {
-        let read = self.read.as_ref()?;
+    pub(crate) fn snapshot(&self, history: &History, len: usize) -> Option<(AnySnapshot, usize)> {
+        let (read, snapshot) = (self.read.as_ref()?, self.lease.as_ref()?.snapshot()?);
         let shared =
             shared_len(len.min(read.prefixes.len()), |at| read.prefixes[at - 1] == history.prefix(at));
-        Some((&read.snapshot, shared))
+        Some((snapshot, shared))
     }
 
     /// Those of the first `len` tokens.
@@ -75,15 +78,22 @@ impl Cache {
         };
         let names = (prefixes.len() - rows.len()..prefixes.len()).map(|index| prefixes[index]);
         let rows = names.zip(rows).collect();
-        Computed { read: Arc::new(Read { snapshot, prefixes, hidden_states }), rows }
+        Computed { snapshot, read: Arc::new(Read { prefixes, hidden_states }), rows }
     }
 
     /// Takes in a pass, and keeps at most `kept_rows` of the rows from before it.
-    pub(crate) fn record(&mut self, computed: &Computed, kept_rows: usize) {
+    pub(crate) fn record(&mut self, computed: &Computed, kept_rows: usize, leases: &mut Leases) {
         let rows = Arc::make_mut(&mut self.rows);
         rows.drain(..rows.len().saturating_sub(kept_rows));
         rows.extend(computed.rows.iter().cloned());
         self.read = Some(computed.read.clone());
+        self.lease = Some(leases.grant(computed.snapshot.clone()));
+    }
+
+    /// Hands it on from the job that made it to another.
+    pub(crate) fn lease_to(&mut self, leases: &mut Leases) {
+        self.lease =
+            self.lease.take().and_then(|lease| lease.snapshot()).map(|snapshot| leases.grant(snapshot));
     }
 }
 
@@ -106,7 +116,7 @@ mod tests {
         let hidden_states = tokens.iter().map(|&token| [token as f32].into()).collect();
         let computed =
             cache.extended(start, tokens, Response { snapshot: Arc::new(()), rows, hidden_states });
-        cache.record(&computed, kept_rows);
+        cache.record(&computed, kept_rows, &mut Leases::default());
     }
 
     #[test]

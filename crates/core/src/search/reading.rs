@@ -17,7 +17,7 @@ use crate::text::Token;
 pub(super) const FIRST_MODEL: usize = 0;
 
 /// The most known tokens that are read ahead in one pass. Each gets a row, so this bounds the memory.
-const MOST_AHEAD: usize = 31;
+pub(crate) const MOST_AHEAD: usize = 31;
 
 pub(super) fn invalid_logit() -> Error {
     failure!("the model gave a logit that is NaN or infinite")

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::occurrences::Occurrences;
+use super::suffixes::Suffixes;
 use super::words::{Class, is_boundary};
 use super::{Prompt, TailMatch, Token, Vocabulary};
 
@@ -59,6 +60,7 @@ pub struct History {
     /// One more than there are tokens.
     gaps: Vec<Gap>,
     occurrences: Occurrences,
+    suffixes: Suffixes,
 }
 
 impl History {
@@ -71,6 +73,7 @@ impl History {
             text: Vec::new(),
             gaps,
             occurrences: Occurrences::default(),
+            suffixes: Suffixes::default(),
         };
         for &token in &prompt.tokens {
             history.push(token);
@@ -94,6 +97,7 @@ impl History {
         self.tokens.truncate(len);
         self.gaps.truncate(len + 1);
         self.occurrences.truncate(len);
+        self.suffixes.truncate(len);
     }
 
     /// Names the first `len` tokens.
@@ -242,12 +246,25 @@ impl History {
     }
 
     /// Every earlier occurrence in `window` of the window's tail, newest first, at its full length.
+    /// The time grows with their number, which on a loop grows with the window.
     pub fn tail_matches(&self, window: Range<usize>) -> Vec<TailMatch> {
         self.occurrences.tail_matches(&self.tokens, window)
     }
 
+    /// The longest of those, and of several the oldest. For the whole history, the time does not grow with it.
+    pub fn longest_tail_match(&self, window: Range<usize>) -> Option<TailMatch> {
+        if window == (0..self.len()) {
+            return self.suffixes.of(&self.tokens).longest_tail_match();
+        }
+        self.tail_matches(window).into_iter().max_by_key(|found| found.len)
+    }
+
     /// Each token that would extend such an occurrence of `min_len` or more, with the longest one's length.
+    /// For the whole history, the time grows only with the answer.
     pub fn extensions(&self, window: Range<usize>, min_len: usize) -> HashMap<Token, usize> {
+        if window == (0..self.len()) {
+            return self.suffixes.of(&self.tokens).extensions(min_len);
+        }
         let mut longest = HashMap::default();
         for found in self.tail_matches(window).into_iter().filter(|found| found.len >= min_len) {
             let len = longest.entry(self.tokens[found.end + 1]).or_default();

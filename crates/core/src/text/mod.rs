@@ -6,6 +6,7 @@ mod message;
 mod occurrences;
 mod prompt;
 mod shared_history;
+mod suffixes;
 mod vocabulary;
 pub mod words;
 

@@ -2,9 +2,9 @@
 
 use fearless_simd::Level;
 
+use super::tile::WIDEST;
 #[cfg(target_arch = "x86_64")]
 use super::{bf16_dot::Bf16Dot, skylake::Skylake};
-use super::tile::WIDEST;
 
 /// How much the kernels may round.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -141,17 +141,26 @@ impl LinearWork<'_> {
     }
 
     #[inline(always)]
-    fn tile<S: Simd, P: Product<S>>(&self, simd: S, product: P, x: &(impl Factor<S, P> + ?Sized), index: usize) {
+    fn tile<S: Simd, P: Product<S>>(
+        &self,
+        simd: S,
+        product: P,
+        x: &(impl Factor<S, P> + ?Sized),
+        index: usize,
+    ) {
         assert_eq!(self.weight.vectors, P::VECTORS, "the matrix was packed for other kernels");
         let (panel, nth) = (index / self.tiles_per_panel, index % self.tiles_per_panel);
         let rows = tile::rows_of(nth, self.tiles_per_panel, self.rows);
-        let tile = Tile { first_row: rows.start, panel: self.weight.panel(panel), nth, of: self.tiles_per_panel };
+        let tile =
+            Tile { first_row: rows.start, panel: self.weight.panel(panel), nth, of: self.tiles_per_panel };
         // The width is known at compile time, so each CPU gets code for one alone.
         match P::VECTORS {
             WIDEST => with_rows!(rows.len(), R => {
                 self.write(rows.start, panel, x.times::<R, WIDEST>(simd, product, tile))
             }),
-            _ => with_rows!(rows.len(), R => self.write(rows.start, panel, x.times::<R, 1>(simd, product, tile))),
+            _ => {
+                with_rows!(rows.len(), R => self.write(rows.start, panel, x.times::<R, 1>(simd, product, tile)))
+            }
         }
     }
 

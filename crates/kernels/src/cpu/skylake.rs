@@ -76,7 +76,8 @@ impl Product<Avx2> for Wide<Bf16Widened> {
         unsafe {
             let pairs = _mm512_loadu_si512(weights.as_ptr().cast());
             let upper = _mm512_set1_epi32(-1 << 16);
-            let weights = if term == 0 { _mm512_slli_epi32::<16>(pairs) } else { _mm512_and_si512(pairs, upper) };
+            let weights =
+                if term == 0 { _mm512_slli_epi32::<16>(pairs) } else { _mm512_and_si512(pairs, upper) };
             _mm512_fmadd_ps(_mm512_castsi512_ps(weights), _mm512_set1_ps(input[term]), sum)
         }
     }

@@ -19,7 +19,13 @@ pub trait Product<S: Simd>: Copy {
     /// The width of a linear layer's tiles.
     const VECTORS: usize = if S::f32s::LEN == LANES { WIDEST } else { 1 };
 
-    fn add(self, sum: Self::Sum, input: &Self::Input, weights: &[Self::Weight; LANES], term: usize) -> Self::Sum;
+    fn add(
+        self,
+        sum: Self::Sum,
+        input: &Self::Input,
+        weights: &[Self::Weight; LANES],
+        term: usize,
+    ) -> Self::Sum;
 }
 
 /// A vector of running sums.

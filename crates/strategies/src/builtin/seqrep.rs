@@ -101,8 +101,7 @@ impl Strategy for Seqrep {
         if !self.rewinds() || path.output().len() < 3 {
             return None;
         }
-        let mut longest = 0;
-        self.matcher.continuations(path, |_, len| longest = len.max(longest));
+        let longest = self.matcher.longest(path);
         let skipped =
             |token: &&Token| self.flag_rewind_skip_ws_punct && path.vocabulary().is_separator(**token);
         let len = path.tokens()[path.len() - longest..].iter().skip_while(skipped).count();

@@ -114,7 +114,11 @@ impl Treatment {
             let is_long_copy = len >= LONGEST_QUOTATION && earlier.lead_in_positions().contains(&found.end);
             (is_own || is_long_copy).then_some(len)
         };
-        let exact = path.tail_matches(0..end).iter().filter_map(counted).max().map(|len| end - len);
+        // The longest match settles it, unless that first came in text that does not count.
+        let longest = path.longest_tail_match(0..end);
+        let longest = longest.filter(|found| found.len >= self.min_length.min(LONGEST_QUOTATION));
+        let among_all = || path.tail_matches(0..end).iter().filter_map(counted).max();
+        let exact = longest.and_then(|found| counted(&found).or_else(among_all)).map(|len| end - len);
         let is_long = |&offset: &usize| path.text().len() - offset >= BYTES_IN_A_TOKEN * self.min_length;
         let loose = evidence.repeat_start().filter(is_long).map(|offset| path.position(offset));
         exact.into_iter().chain(loose).min()

@@ -95,6 +95,22 @@ impl Matcher {
         path.counts(self.earlier(path))
     }
 
+    fn is_exact(&self) -> bool {
+        self.budget_cap() < self.tolerance_half_step_cost.min(WHOLE_STEP)
+    }
+
+    /// The length of the longest match, or 0.
+    pub fn longest(&self, path: &Path) -> usize {
+        let earlier = self.earlier(path);
+        if self.is_exact() && earlier.end == path.len() {
+            let len = path.longest_tail_match(earlier).map_or(0, |found| found.len);
+            return if len >= self.min_length() { len } else { 0 };
+        }
+        let mut longest = 0;
+        self.continuations(path, |_, len| longest = len.max(longest));
+        longest
+    }
+
     /// Visits each match, as the token that followed it and its length.
     pub fn continuations(&self, path: &Path, mut visit: impl FnMut(Token, usize)) {
         let earlier = self.earlier(path);
@@ -107,7 +123,7 @@ impl Matcher {
                 visit(path.tokens()[end + 1], len);
             }
         };
-        if self.budget_cap() < self.tolerance_half_step_cost.min(WHOLE_STEP) {
+        if self.is_exact() {
             for found in path.tail_matches(earlier.start..path.len()).iter() {
                 report(found.end, found.len);
             }
@@ -298,6 +314,7 @@ mod tests {
             fast.sort();
             plain.sort();
             assert_eq!(fast, plain, "{} on {:?}", serde_json::to_string(&self.0).unwrap(), path.tokens());
+            assert_eq!(self.0.longest(path), plain.iter().map(|found| found.1).max().unwrap_or(0));
             *self.1.lock().unwrap() += fast.len();
         }
     }

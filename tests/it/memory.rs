@@ -1,0 +1,76 @@
+//! Long texts in little memory.
+
+use std::sync::Arc;
+
+use unloop::{
+    AnyModel, Batching, Capacity, Extend, Extended, Job, Model, Request, Response, Result, Vocabulary,
+};
+
+use crate::support::{ROOT, generate_all, job};
+
+#[test]
+fn a_tenth_of_the_worst_case_gives_the_same_texts_within_its_limit() {
+    let chains =
+        ["", "seqrep:2:flag_rewind_mode + temperature:0.3", "rewind:eager + greedy", "beam:2", "fsd:vector"];
+    let load = || unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let mut model = load();
+    let prompts = (1..9).map(|words| "The ferry ".repeat(words));
+    let mut jobs: Vec<Job> =
+        prompts.flat_map(|prompt| chains.map(|chain| job(&model, &prompt, chain, 440))).collect();
+    for job in &mut jobs {
+        job.limits.ban_eos = true;
+    }
+    let batching = Batching { drafting: false, ..Batching::default() };
+    let (expected, _, rows_with_room) = generate_all(&mut model, &jobs, batching);
+
+    let capacity = model.capacity();
+    let limit = jobs.len() * capacity.context / capacity.page_tokens * capacity.page_bytes / 10;
+    let mut watched = Watched { model: load(), most_bytes: 0, widest_pass: 0 };
+    let (texts, _, rows) = generate_all(&mut watched, &jobs, Batching { kv_memory: Some(limit), ..batching });
+    assert_eq!(texts, expected);
+    assert!(rows > rows_with_room, "no text was read again");
+    assert!(watched.most_bytes <= limit, "{} of {limit} bytes", watched.most_bytes);
+    assert!(watched.widest_pass > jobs.len() / 10, "texts were let in by their worst case");
+}
+
+/// A model that notes the most that it held, and the most texts in a pass.
+struct Watched {
+    model: AnyModel,
+    most_bytes: usize,
+    widest_pass: usize,
+}
+
+impl Model for Watched {
+    type Snapshot = <AnyModel as Model>::Snapshot;
+
+    fn vocabulary(&self) -> &Arc<Vocabulary> {
+        self.model.vocabulary()
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.model.capacity()
+    }
+
+    fn empty(&self) -> Self::Snapshot {
+        self.model.empty()
+    }
+
+    fn prefix(&self, of: &Self::Snapshot, len: usize) -> Self::Snapshot {
+        self.model.prefix(of, len)
+    }
+
+    fn extend(&mut self, batch: &[Extend<Self::Snapshot>]) -> Result<Vec<Extended<Self::Snapshot>>> {
+        self.extend_by_forward(batch)
+    }
+
+    fn forward(&mut self, batch: &[Request<Self::Snapshot>]) -> Result<Vec<Response<Self::Snapshot>>> {
+        let responses = self.model.forward(batch);
+        self.most_bytes = self.most_bytes.max(self.model.bytes_in_use());
+        self.widest_pass = self.widest_pass.max(batch.len());
+        responses
+    }
+
+    fn hidden_size(&self) -> Option<usize> {
+        self.model.hidden_size()
+    }
+}
