@@ -10,7 +10,7 @@ use super::budget::Footprint;
 use crate::error::{Error, Result};
 use crate::failure;
 use crate::search::{
-    Branch, Cache, Generation, Job, Leases, Mailbox, PendingQuestion, PendingRead, Progress, Shown,
+    Branch, Cache, Generation, Job, Leases, Mailbox, PendingQuestion, PendingRead, Progress, Rewind, Shown,
 };
 use crate::text::{Prefix, Vocabulary, complete_text};
 
@@ -35,6 +35,8 @@ pub(super) struct Slot<'a, T> {
     pub outcome: Option<Result<Generation>>,
     running: Option<(BoxFuture<'a, Generation>, Mailbox)>,
     shown: Option<Shown>,
+    /// Those of the shown text, side by side.
+    rewinds: Vec<Rewind>,
     woken: Arc<Woken>,
 }
 
@@ -62,6 +64,7 @@ impl<'a, T> Slot<'a, T> {
             outcome: None,
             running: None,
             shown: None,
+            rewinds: Vec::new(),
             woken: Arc::new(Woken(AtomicBool::new(true))),
         }
     }
@@ -95,7 +98,11 @@ impl<'a, T> Slot<'a, T> {
             self.reached = mail.reads.iter().map(|read| read.len).fold(self.reached, usize::max);
             self.reads.extend(mail.reads);
             self.questions.extend(mail.questions);
-            self.shown = mail.shown.or(self.shown.take());
+            if let Some(shown) = mail.shown {
+                let new = self.rewinds.len()..shown.rewinds.len();
+                self.rewinds.extend(new.map(|index| Rewind::clone(&shown.rewinds[index])));
+                self.shown = Some(shown);
+            }
             match (mail.error, polled) {
                 (Some(error), _) | (None, Err(error)) => self.end(Err(error)),
                 (None, Ok(Poll::Ready(generation))) => self.end(Ok(generation)),
@@ -132,7 +139,7 @@ impl<'a, T> Slot<'a, T> {
     }
 
     pub fn progress(&self) -> Progress<'_> {
-        let Some(Shown { history, frontier, rewinds }) = &self.shown else {
+        let Some(Shown { history, frontier, .. }) = &self.shown else {
             let lengths = self.reads.iter().map(|read| read.history.output().len());
             return Progress { tokens: lengths.max().unwrap_or(0), ..Progress::default() };
         };
@@ -140,6 +147,6 @@ impl<'a, T> Slot<'a, T> {
         let end = history.len().min(start.saturating_add(self.job.limits.max_tokens));
         let behind = history.text_of(start..*frontier);
         let settled = complete_text(&behind[..behind.len() - self.job.limits.held_back(behind)]).len();
-        Progress { text: history.text_of(start..end), tokens: end - start, settled, rewinds }
+        Progress { text: history.text_of(start..end), tokens: end - start, settled, rewinds: &self.rewinds }
     }
 }

@@ -64,7 +64,7 @@ pub struct Branch {
     pub(super) landings: Arc<Landings>,
     /// The text before this position is final.
     pub(super) frontier: usize,
-    pub(super) rewinds: Arc<Vec<Rewind>>,
+    pub(super) rewinds: Vector<Arc<Rewind>>,
     pub(super) trace: Vector<Drawn>,
     /// By model: the one that writes, and then the chain's second models.
     pub(super) caches: Vec<Cache>,
@@ -93,7 +93,7 @@ impl Branch {
             ledger: Arc::default(),
             landings: Arc::default(),
             frontier: history.len(),
-            rewinds: Arc::default(),
+            rewinds: Vector::new(),
             trace: Vector::new(),
             caches,
             counted_row: None,
@@ -127,7 +127,7 @@ impl Branch {
         fork.truncate(len);
         fork.rng.refund(self.len() - fork.len());
         fork.ledger = Arc::default();
-        Arc::make_mut(&mut fork.rewinds).retain(|rewind| rewind.to <= len);
+        fork.rewinds.retain(|rewind| rewind.to <= len);
         fork
     }
 

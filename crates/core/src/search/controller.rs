@@ -157,7 +157,7 @@ impl Branch {
             discarded: complete_text(self.text_of(whole..from)).to_str_lossy().into_owned(),
             offset: self.text_of(start..whole).len(),
         };
-        Arc::make_mut(&mut self.rewinds).push(rewind);
+        self.rewinds.push_back(Arc::new(rewind));
         Arc::make_mut(&mut self.landings).add(link, to);
         self.truncate(to);
     }

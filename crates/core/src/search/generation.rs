@@ -148,7 +148,7 @@ impl Branch {
         let mut generation = Generation {
             drawn: self.shared.draws.load(Relaxed),
             rows: self.shared.rows.load(Relaxed),
-            rewinds: self.rewinds.to_vec(),
+            rewinds: self.rewinds.iter().map(|rewind| Rewind::clone(rewind)).collect(),
             trace: self.trace.iter().copied().collect(),
             ..Generation::new(&self.history, finish, self.limits())
         };

@@ -32,7 +32,7 @@ pub(crate) struct PendingQuestion {
 pub(crate) struct Shown {
     pub history: SharedHistory,
     pub frontier: usize,
-    pub rewinds: Arc<Vec<Rewind>>,
+    pub rewinds: imbl::Vector<Arc<Rewind>>,
 }
 
 #[derive(Default)]

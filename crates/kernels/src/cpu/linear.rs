@@ -98,7 +98,7 @@ macro_rules! multiply {
             #[cfg(target_arch = "x86_64")]
             super::Extension::Skylake(skylake) => skylake.enable(
                 #[inline(always)]
-                || work.tile(skylake.avx2, skylake.widen($product), x, index),
+                || work.tile(skylake.0, skylake.widen($product), x, index),
             ),
             _ => dispatch!(work.cpu.level, simd => work.tile(simd, $product, x, index)),
         })
@@ -110,7 +110,7 @@ impl LinearWork<'_> {
         let inputs = self.weight.inputs;
         match (self.weight.format, self.cpu.extension) {
             (Format::F32, _) => multiply!(self, F32, x),
-            (Format::Int8, _) => multiply!(self, Int8, &RoundedRows::new(self.cpu.level, x, inputs)),
+            (Format::Int8, _) => self.run_int8(&RoundedRows::new(self.cpu.level, x, inputs)),
             #[cfg(target_arch = "x86_64")]
             (Format::Bf16, super::Extension::Bf16Dot(dot)) => self.run_bf16_dot(dot, &paired(x, inputs)),
             (Format::Bf16, _) => {
@@ -118,6 +118,28 @@ impl LinearWork<'_> {
                 multiply!(self, Bf16Widened, pairs.as_chunks::<2>().0)
             }
         }
+    }
+
+    fn run_int8(&self, x: &RoundedRows) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(vnni) = super::vnni::Vnni::detect().filter(|_| self.weight.vectors == WIDEST) {
+            return parallel_for(self.tiles(), |index| {
+                match (self.cpu.extension, self.cpu.level.as_avx512()) {
+                    (super::Extension::Skylake(skylake), _) => skylake.enable(
+                        #[inline(always)]
+                        || self.tile(skylake.0, vnni, x, index),
+                    ),
+                    (_, avx512) => {
+                        let simd = avx512.expect("only these two have wide panels");
+                        simd.vectorize(
+                            #[inline(always)]
+                            || self.tile(simd, vnni, x, index),
+                        )
+                    }
+                }
+            });
+        }
+        multiply!(self, Int8, x)
     }
 
     #[cfg(target_arch = "x86_64")]

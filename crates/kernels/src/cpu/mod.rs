@@ -16,6 +16,8 @@ mod rowwise;
 mod skylake;
 mod threads;
 mod tile;
+#[cfg(target_arch = "x86_64")]
+mod vnni;
 
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexTensor};

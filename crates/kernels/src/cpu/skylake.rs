@@ -10,16 +10,12 @@ use super::tile::{Bf16Widened, F32, LANES, Product, Sum, WIDEST};
 
 /// Having one proves that the CPU has the instructions.
 #[derive(Clone, Copy, Debug)]
-pub struct Skylake {
-    pub avx2: Avx2,
-    has_vnni: bool,
-}
+pub struct Skylake(pub Avx2);
 
 impl Skylake {
     pub fn detect(level: Level) -> Option<Self> {
         let is_wide = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vl");
-        let avx2 = level.as_avx2().filter(|_| is_wide)?;
-        Some(Self { avx2, has_vnni: is_x86_feature_detected!("avx512vnni") })
+        level.as_avx2().filter(|_| is_wide).map(Self)
     }
 
     pub fn widen<P>(self, product: P) -> Wide<P> {
@@ -29,20 +25,14 @@ impl Skylake {
     /// Runs `work` with the instructions enabled. It must be `#[inline(always)]`.
     #[inline(always)]
     pub fn enable<T>(self, work: impl FnOnce() -> T) -> T {
-        /// The last list is that of `Avx2`, whose operations inline only into a superset.
+        /// The second list is that of `Avx2`, whose operations inline only into a superset.
         #[target_feature(enable = "avx512bw,avx512vl")]
         #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
-        fn without_vnni<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
-        /// The compiler joins each integer product with its sum.
-        #[target_feature(enable = "avx512bw,avx512vl,avx512vnni")]
-        #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
-        fn with_vnni<T>(work: impl FnOnce() -> T) -> T {
+        fn with_avx512<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
         // SAFETY: `self` proves that the CPU has these features.
-        unsafe { if self.has_vnni { with_vnni(work) } else { without_vnni(work) } }
+        unsafe { with_avx512(work) }
     }
 }
 
@@ -111,14 +101,14 @@ impl Sum<Avx2> for __m512 {
     }
 }
 
-impl Sum<Avx2> for __m512i {
+impl<S: Simd> Sum<S> for __m512i {
     #[inline(always)]
-    fn zero(_: Avx2) -> Self {
+    fn zero(_: S) -> Self {
         bytemuck::Zeroable::zeroed()
     }
 
     #[inline(always)]
-    fn total(self, simd: Avx2) -> f32x16<Avx2> {
+    fn total(self, simd: S) -> f32x16<S> {
         i32x16::load_array(simd, bytemuck::cast(self)).to_float()
     }
 }

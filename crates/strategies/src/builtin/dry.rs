@@ -47,7 +47,8 @@ impl Strategy for Dry {
 
     fn adjust(&self, _: &(), path: &Path, next: &mut Candidates) {
         let longest = path.extensions(path.window_start(self.last_n)..path.len(), self.allowed_length);
-        let cap = self.since_breaker(path, longest.values().copied().max().unwrap_or(0));
+        let most = longest.values().copied().max().unwrap_or(0);
+        let cap = self.since_breaker(path, most.min(self.saturating_length()));
         if cap < self.allowed_length {
             return;
         }
@@ -64,6 +65,12 @@ impl Strategy for Dry {
 }
 
 impl Dry {
+    /// A longer repeat gets no greater penalty.
+    fn saturating_length(&self) -> usize {
+        let steps = if self.base > 1.0 { f32::MAX.log(self.base) as usize + 2 } else { 0 };
+        self.allowed_length.saturating_add(steps)
+    }
+
     /// The number of tokens since the last breaker, or `most` if that is fewer.
     fn since_breaker(&self, path: &Path, most: usize) -> usize {
         let since = |breaker: &String| {

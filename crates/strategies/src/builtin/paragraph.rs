@@ -1,7 +1,5 @@
 //! A detector for paragraphs that repeat.
 
-use std::sync::Arc;
-
 use bstr::ByteSlice;
 use unloop_core::complete_text;
 use unloop_core::words::{Class, ends_paragraph, is_apostrophe, is_boundary};
@@ -52,7 +50,8 @@ struct Opening {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Reader {
-    earlier: Arc<Vec<Opening>>,
+    /// Oldest first.
+    earlier: imbl::Vector<Opening>,
     current: Opening,
     /// The position of the current paragraph's first token.
     start: Option<usize>,
@@ -148,7 +147,7 @@ impl Paragraph {
         if opening.words.len() >= self.min_words
             && start.is_some_and(|start| path.scope(&self.scope).contains(&start))
         {
-            Arc::make_mut(&mut reader.earlier).push(opening);
+            reader.earlier.push_back(opening);
         }
     }
 
