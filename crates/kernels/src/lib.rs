@@ -51,6 +51,18 @@ pub enum Activation {
     Silu,
 }
 
+/// Rows on their way into a linear layer, and what is done to them first.
+pub enum Input<'a, K: Kernels> {
+    /// As they are.
+    Rows(Rows<K>),
+    /// After [`Kernels::norm`].
+    Normed(Rows<K>, &'a Norm<K>),
+    /// After [`Kernels::activate`].
+    Activated(Rows<K>, Activation),
+    /// After [`Kernels::gate`].
+    Gated(Rows<K>, Activation),
+}
+
 /// What a kind of hardware must provide to run every architecture.
 pub trait Kernels: Sized + Send + Sync + 'static {
     /// The burn back end that holds the rows between kernels.
@@ -76,6 +88,28 @@ pub trait Kernels: Sized + Send + Sync + 'static {
 
     /// Each row times the matrix, plus any bias.
     fn linear(&self, x: Rows<Self>, weight: &Self::Matrix, bias: Option<&Vector<Self>>) -> Rows<Self>;
+
+    /// A linear layer with what comes just before it, added to any `residual`. A GPU takes fewer launches
+    /// for these together than one by one.
+    fn fused_linear(
+        &self,
+        input: Input<Self>,
+        weight: &Self::Matrix,
+        bias: Option<&Vector<Self>>,
+        residual: Option<Rows<Self>>,
+    ) -> Rows<Self> {
+        let x = match input {
+            Input::Rows(x) => x,
+            Input::Normed(x, norm) => self.norm(x, norm),
+            Input::Activated(x, activation) => self.activate(x, activation),
+            Input::Gated(x, activation) => self.gate(x, activation),
+        };
+        let y = self.linear(x, weight, bias);
+        match residual {
+            Some(residual) => self.add(residual, y),
+            None => y,
+        }
+    }
 
     /// Normalises each row on its own.
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self>;
@@ -104,10 +138,6 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// The activation of each row's first half, times its second half.
     fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self>;
 
-    /// Applies RoPE to the queries and keys of `qkv`. A row of `angles` holds a half head of cosines, then
-    /// of sines.
-    fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self>;
-
     /// An empty pool, for a model whose weights are of `element`.
     fn pool(&self, layers: usize, heads: Heads, element: Element) -> Self::Pool;
 
@@ -130,9 +160,16 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// Copies each `(from, to)` in every layer, so that a fork or a rewind can write to its own page.
     fn copy_pages(&self, pool: &mut Self::Pool, copies: &[(PageId, PageId)]);
 
-    /// Stores the keys and values of `qkv` in the pool, and attends causally with its queries.
-    fn attend(&self, qkv: Rows<Self>, pool: &mut Self::Pool, attention: Attention, pass: &Pass)
-    -> Rows<Self>;
+    /// Stores the keys and values of `qkv` in the pool, and attends causally with its queries. With `angles`,
+    /// RoPE is first applied to the queries and keys. Their rows hold a half head of cosines, then of sines.
+    fn attend(
+        &self,
+        qkv: Rows<Self>,
+        angles: Option<&Rows<Self>>,
+        pool: &mut Self::Pool,
+        attention: Attention,
+        pass: &Pass,
+    ) -> Rows<Self>;
 }
 
 /// This crate's code, so that a run notices an edit to it.

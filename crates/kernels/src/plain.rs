@@ -68,16 +68,6 @@ impl<B: Backend> Kernels for Plain<B> {
         self.activate(gate, activation) * up
     }
 
-    fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
-        let rows = qkv.dims()[0];
-        let rotated = heads.queries + heads.keys;
-        let [cos, sin] = halves(angles.clone().unsqueeze_dim::<3>(1), 2);
-        let [x, y] =
-            halves(qkv.clone().narrow(1, 0, rotated * heads.dim).reshape([rows, rotated, heads.dim]), 2);
-        let parts = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
-        qkv.slice_assign([0..rows, 0..rotated * heads.dim], Tensor::cat(parts, 2).flatten(1, 2))
-    }
-
     fn pool(&self, layers: usize, heads: Heads, _: Element) -> PlainPool<B> {
         PlainPool { heads, layers, pages: Vec::new() }
     }
@@ -100,11 +90,15 @@ impl<B: Backend> Kernels for Plain<B> {
 
     fn attend(
         &self,
-        qkv: Rows<Self>,
+        mut qkv: Rows<Self>,
+        angles: Option<&Rows<Self>>,
         pool: &mut PlainPool<B>,
         attention: Attention,
         pass: &Pass,
     ) -> Rows<Self> {
+        if let Some(angles) = angles {
+            qkv = rotate(qkv, pool.heads, angles);
+        }
         let Heads { queries, keys, dim } = pool.heads;
         let layer = attention.layer;
         let mut outputs = Vec::new();
@@ -145,4 +139,13 @@ impl<B: Backend> Kernels for Plain<B> {
 fn halves<B: Backend, const D: usize>(x: Tensor<B, D>, dim: usize) -> [Tensor<B, D>; 2] {
     let half = x.dims()[dim] / 2;
     [x.clone().narrow(dim, 0, half), x.narrow(dim, half, half)]
+}
+
+fn rotate<B: Backend>(qkv: Tensor<B, 2>, heads: Heads, angles: &Tensor<B, 2>) -> Tensor<B, 2> {
+    let rows = qkv.dims()[0];
+    let rotated = heads.queries + heads.keys;
+    let [cos, sin] = halves(angles.clone().unsqueeze_dim::<3>(1), 2);
+    let [x, y] = halves(qkv.clone().narrow(1, 0, rotated * heads.dim).reshape([rows, rotated, heads.dim]), 2);
+    let parts = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
+    qkv.slice_assign([0..rows, 0..rotated * heads.dim], Tensor::cat(parts, 2).flatten(1, 2))
 }

@@ -107,14 +107,31 @@ impl<K: Kernels> Trial<'_, K> {
             .split(1, 0)
             .into_iter()
             .map(|row| fast.linear(row, &packed, bias.map(tensor).as_ref()));
-        assert_close(Tensor::cat(alone.collect(), 0), together, 0.0);
+        assert_close(Tensor::cat(alone.collect(), 0), together.clone(), 0.0);
+
+        let (x, bias) = (tensor::<_, 2>(&x), bias.map(tensor));
+        let norm = Norm { weight: x.clone().narrow(0, 0, 1).reshape([inputs]), bias: None, epsilon: 1e-3 };
+        let doubled = x.clone().repeat_dim(1, 2);
+        let inputs = [
+            (Input::Normed(x.clone(), &norm), fast.norm(x.clone(), &norm)),
+            (Input::Activated(x.clone(), Activation::Gelu), fast.activate(x, Activation::Gelu)),
+            (Input::Gated(doubled.clone(), Activation::Silu), fast.gate(doubled, Activation::Silu)),
+        ];
+        for (input, prepared) in inputs {
+            let apart = fast.add(together.clone(), fast.linear(prepared, &packed, bias.as_ref()));
+            assert_close(
+                fast.fused_linear(input, &packed, bias.as_ref(), Some(together.clone())),
+                apart,
+                0.0,
+            );
+        }
     }
 
     fn rowwise_operations(mut self) {
         let shape = [self.rng.random_range(1..9), 2 * self.rng.random_range(1..160)];
         let size = self.pick(&[2.0, 120.0]);
         let heads = Heads { queries: 4, keys: 2, dim: shape[1] };
-        let [x, angles, qkv] = [(shape, size), (shape, 1.0), ([shape[0], heads.qkv_width()], 2.0)]
+        let [x, y, qkv] = [(shape, size), (shape, 1.0), ([shape[0], heads.qkv_width()], 2.0)]
             .map(|(shape, size)| self.random(shape, size));
         let [weight, bias] = [(); 2].map(|_| self.random([shape[1]], 2.0));
         let bias = self.rng.random::<bool>().then_some(&bias);
@@ -138,12 +155,7 @@ impl<K: Kernels> Trial<'_, K> {
             plain.norm_heads(tensor(&qkv), heads, &[1.0, 2.0].map(norms).map(norm)),
             1e-5,
         );
-        assert_close(fast.add(tensor(&x), tensor(&angles)), plain.add(tensor(&x), tensor(&angles)), 0.0);
-        assert_close(
-            fast.rotate(tensor(&qkv), heads, &tensor(&angles)),
-            plain.rotate(tensor(&qkv), heads, &tensor(&angles)),
-            1e-6,
-        );
+        assert_close(fast.add(tensor(&x), tensor(&y)), plain.add(tensor(&x), tensor(&y)), 0.0);
     }
 
     fn attention(mut self) {
@@ -154,7 +166,9 @@ impl<K: Kernels> Trial<'_, K> {
             Attention { window: self.pick(&[1, 5, 32, 33, 300, usize::MAX]), ..Attention::full(1, heads) };
         let shape = [self.rng.random_range(1..if self.is_large { 700 } else { 110 }), heads.qkv_width()];
         let element = self.pick(&ELEMENTS);
-        let layer = (heads, element, attention);
+        let angles = self.random([shape[0], heads.dim], 0.8);
+        let rotates = heads.dim.is_multiple_of(2) && self.rng.random();
+        let layer = (heads, element, attention, rotates.then_some(&angles));
         let texts = [(); 2].map(|_| self.random(shape, 2.0));
         let rounding = self.tolerance(element);
 
@@ -169,7 +183,7 @@ impl<K: Kernels> Trial<'_, K> {
 /// Attends over two texts on interleaved pages, `chunk` tokens at a time. Returns their rows in order.
 fn attend<K: Kernels>(
     kernels: &K,
-    (heads, element, attention): (Heads, Element, Attention),
+    (heads, element, attention, angles): (Heads, Element, Attention, Option<&TensorData>),
     texts: &[TensorData; 2],
     chunk: usize,
 ) -> Rows<K> {
@@ -185,7 +199,8 @@ fn attend<K: Kernels>(
         let pass = Pass::new([0, 1].map(|text| Sequence { pages: pages(text), past, new }).into());
         kernels.prepare(&mut pool, &pass).unwrap();
         let qkv = Tensor::cat(texts.iter().map(|text| text.clone().narrow(0, past, new)).collect(), 0);
-        let rows = kernels.attend(qkv, &mut pool, attention, &pass).split(new, 0);
+        let angles = angles.map(|angles| tensor::<_, 2>(angles).narrow(0, past, new).repeat_dim(0, 2));
+        let rows = kernels.attend(qkv, angles.as_ref(), &mut pool, attention, &pass).split(new, 0);
         for (output, rows) in outputs.iter_mut().zip(rows) {
             output.push(rows);
         }
@@ -263,5 +278,5 @@ fn a_pass_refuses_a_shared_page() {
 fn heads_that_do_not_divide_are_refused_before_any_output_is_left_unwritten() {
     let heads = Heads { queries: 3, keys: 2, dim: 16 };
     let texts = [(); 2].map(|_| TensorData::zeros::<f32, _>([1, heads.qkv_width()]));
-    attend(&Cpu::new(Arithmetic::F32), (heads, Element::F32, Attention::full(0, heads)), &texts, 1);
+    attend(&Cpu::new(Arithmetic::F32), (heads, Element::F32, Attention::full(0, heads), None), &texts, 1);
 }

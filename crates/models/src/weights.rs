@@ -8,7 +8,7 @@ use burn::tensor::{Tensor, TensorData};
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use unloop_core::{Result, failure, mistake, require};
-use unloop_kernels::{Element, Kernels, MappedFile, Norm, Rows, Stored, Vector};
+use unloop_kernels::{Element, Input, Kernels, MappedFile, Norm, Rows, Stored, Vector};
 
 use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 
@@ -73,8 +73,12 @@ pub struct Linear<K: Kernels> {
 }
 
 impl<K: Kernels> Linear<K> {
-    pub fn apply(&self, kernels: &K, x: Rows<K>) -> Rows<K> {
-        kernels.linear(x, &self.weight, self.bias.as_ref())
+    pub fn apply(&self, kernels: &K, input: Input<K>) -> Rows<K> {
+        kernels.fused_linear(input, &self.weight, self.bias.as_ref(), None)
+    }
+
+    pub fn add_to(&self, kernels: &K, residual: Rows<K>, input: Input<K>) -> Rows<K> {
+        kernels.fused_linear(input, &self.weight, self.bias.as_ref(), Some(residual))
     }
 }
 

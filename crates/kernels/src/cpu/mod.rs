@@ -122,13 +122,6 @@ impl Kernels for Cpu {
         rows(rowwise::activate(self.level, &Values::of(x), [2 * width, width], activation), width)
     }
 
-    fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
-        rows(
-            rowwise::rotate(self.level, &Values::of(qkv), heads, &Values::of(angles.clone())),
-            heads.qkv_width(),
-        )
-    }
-
     fn pool(&self, layers: usize, heads: Heads, element: Element) -> Pool {
         let is_wider = self.has_bf16_dot() && element != Element::Bf16;
         Pool::new(if is_wider { Self { extension: Extension::None, ..*self } } else { *self }, layers, heads)
@@ -152,7 +145,17 @@ impl Kernels for Cpu {
         }
     }
 
-    fn attend(&self, qkv: Rows<Self>, pool: &mut Pool, attention: Attention, pass: &Pass) -> Rows<Self> {
-        rows(pool.attend(&Values::of(qkv), attention, pass), pool.heads.queries * pool.heads.dim)
+    fn attend(
+        &self,
+        qkv: Rows<Self>,
+        angles: Option<&Rows<Self>>,
+        pool: &mut Pool,
+        attention: Attention,
+        pass: &Pass,
+    ) -> Rows<Self> {
+        let (qkv, heads) = (Values::of(qkv), pool.heads);
+        let rotated =
+            angles.map(|angles| rowwise::rotate(self.level, &qkv, heads, &Values::of(angles.clone())));
+        rows(pool.attend(rotated.as_deref().unwrap_or(&qkv), attention, pass), heads.queries * heads.dim)
     }
 }

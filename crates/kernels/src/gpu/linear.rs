@@ -17,11 +17,17 @@ struct Tile {
     outputs: usize,
 }
 
+/// What is added to the products: a value for each output, and then one for each row and output.
+pub struct Addends<R: CubeRuntime> {
+    pub bias: Option<CubeTensor<R>>,
+    pub residual: Option<CubeTensor<R>>,
+}
+
 pub fn linear<R: CubeRuntime>(
     gpu: &Gpu<R>,
     x: CubeTensor<R>,
     weights: &CubeTensor<R>,
-    bias: Option<&CubeTensor<R>>,
+    Addends { bias, residual }: &Addends<R>,
 ) -> CubeTensor<R> {
     let ([rows, _], [outputs, inputs]) = (dims(&x), dims(weights));
     let tile = match rows {
@@ -39,12 +45,14 @@ pub fn linear<R: CubeRuntime>(
         vector_size(inputs),
         array(&x),
         array(weights),
-        array(bias.unwrap_or(&x)),
+        array(bias.as_ref().unwrap_or(&x)),
+        array(residual.as_ref().unwrap_or(&x)),
         array(&output),
         rows,
         outputs,
         inputs / vector_size(inputs),
         bias.is_some(),
+        residual.is_some(),
         tile,
         weights.dtype.into(),
     );
@@ -68,11 +76,13 @@ fn multiply_in_f32<W: Float, N: Size>(
     x: &Array<Vector<f32, N>>,
     weights: &Array<Vector<W, N>>,
     bias: &Array<f32>,
+    residual: &Array<f32>,
     out: &mut Array<f32>,
     rows: usize,
     outputs: usize,
     steps: usize,
     #[comptime] has_bias: bool,
+    #[comptime] has_residual: bool,
     #[comptime] tile: Tile,
     #[define(W)] _dtype: StorageType,
 ) {
@@ -122,6 +132,9 @@ fn multiply_in_f32<W: Float, N: Size>(
         }
         if has_bias {
             total += bias[output];
+        }
+        if has_residual {
+            total += residual[row * outputs + output];
         }
         out[row * outputs + output] = total;
     }

@@ -28,9 +28,12 @@ pub use self::device::for_tests;
 #[cfg(feature = "wgpu")]
 pub use self::device::wgpu;
 use self::fault::Faults;
+use self::linear::Addends;
 use self::pool::Pool;
 pub use self::selection::{Change, SelectionReply, SelectionRequest};
-use crate::{Activation, Attention, Element, Heads, Kernels, Norm, PageId, Pass, Rows, Stored, Vector};
+use crate::{
+    Activation, Attention, Element, Heads, Input, Kernels, Norm, PageId, Pass, Rows, Stored, Vector,
+};
 
 pub use burn_cubecl::CubeRuntime as Runtime;
 
@@ -116,16 +119,34 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
     }
 
     fn linear(&self, x: Rows<Self>, weight: &CubeTensor<R>, bias: Option<&Vector<Self>>) -> Rows<Self> {
-        let (x, bias) = (dense(x), bias.cloned().map(dense));
-        if tensor_cores::can_multiply(self, weight.dtype, dims(weight)[1]) {
-            rows(tensor_cores::linear(self, x, weight, bias.as_ref()))
+        self.fused_linear(Input::Rows(x), weight, bias, None)
+    }
+
+    fn fused_linear(
+        &self,
+        input: Input<Self>,
+        weight: &CubeTensor<R>,
+        bias: Option<&Vector<Self>>,
+        residual: Option<Rows<Self>>,
+    ) -> Rows<Self> {
+        let is_on_tensor_cores = tensor_cores::can_multiply(self, weight.dtype, dims(weight)[1]);
+        let dtype = if is_on_tensor_cores { weight.dtype } else { DType::F32 };
+        let x = match input {
+            Input::Rows(x) => dense(x),
+            Input::Normed(x, norm) => norm::norm(self, dense(x), norm, dtype),
+            Input::Activated(x, activation) => rowwise::activate(self, dense(x), activation, false, dtype),
+            Input::Gated(x, activation) => rowwise::activate(self, dense(x), activation, true, dtype),
+        };
+        let addends = Addends { bias: bias.cloned().map(dense), residual: residual.map(dense) };
+        if is_on_tensor_cores {
+            rows(tensor_cores::linear(self, x, weight, &addends))
         } else {
-            rows(linear::linear(self, x, weight, bias.as_ref()))
+            rows(linear::linear(self, x, weight, &addends))
         }
     }
 
     fn norm(&self, x: Rows<Self>, norm: &Norm<Self>) -> Rows<Self> {
-        rows(norm::norm(self, dense(x), norm))
+        rows(norm::norm(self, dense(x), norm, DType::F32))
     }
 
     fn norm_heads(&self, qkv: Rows<Self>, heads: Heads, norms: &[Norm<Self>; 2]) -> Rows<Self> {
@@ -137,15 +158,11 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
     }
 
     fn activate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
-        rows(rowwise::activate(self, dense(x), activation, false))
+        rows(rowwise::activate(self, dense(x), activation, false, DType::F32))
     }
 
     fn gate(&self, x: Rows<Self>, activation: Activation) -> Rows<Self> {
-        rows(rowwise::activate(self, dense(x), activation, true))
-    }
-
-    fn rotate(&self, qkv: Rows<Self>, heads: Heads, angles: &Rows<Self>) -> Rows<Self> {
-        rows(rowwise::rotate(self, dense(qkv), heads, dense(angles.clone())))
+        rows(rowwise::activate(self, dense(x), activation, true, DType::F32))
     }
 
     fn pool(&self, layers: usize, heads: Heads, element: Element) -> Pool<R> {
@@ -168,9 +185,15 @@ impl<R: CubeRuntime> Kernels for Gpu<R> {
         pool.copy_pages(self, copies);
     }
 
-    fn attend(&self, qkv: Rows<Self>, pool: &mut Pool<R>, attention: Attention, _: &Pass) -> Rows<Self> {
-        let qkv = dense(qkv);
-        pool.store(self, &qkv, attention.layer);
+    fn attend(
+        &self,
+        qkv: Rows<Self>,
+        angles: Option<&Rows<Self>>,
+        pool: &mut Pool<R>,
+        attention: Attention,
+        _: &Pass,
+    ) -> Rows<Self> {
+        let qkv = pool.store(self, dense(qkv), angles.cloned().map(dense), attention.layer);
         // The kernels count in 32 bits.
         let attention = Attention { window: attention.window.min(i32::MAX as usize), ..attention };
         let output = self.empty([dims(&qkv)[0], pool.heads.queries * pool.heads.dim], DType::F32);

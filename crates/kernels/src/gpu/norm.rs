@@ -10,8 +10,13 @@ use cubecl::prelude::*;
 use super::{Gpu, LANES, PLANES, UNITS, array, dense, dims, rowwise};
 use crate::{Heads, Norm};
 
-pub fn norm<R: CubeRuntime>(gpu: &Gpu<R>, x: CubeTensor<R>, norm: &Norm<Gpu<R>>) -> CubeTensor<R> {
-    let output = gpu.empty(dims(&x), DType::F32);
+pub fn norm<R: CubeRuntime>(
+    gpu: &Gpu<R>,
+    x: CubeTensor<R>,
+    norm: &Norm<Gpu<R>>,
+    dtype: DType,
+) -> CubeTensor<R> {
+    let output = gpu.empty(dims(&x), dtype);
     norm_parts(gpu, &x, 0..1, norm, &output);
     output
 }
@@ -53,6 +58,7 @@ fn norm_parts<R: CubeRuntime>(
         norm.epsilon,
         weight.meta.num_elements(),
         norm.bias.is_some(),
+        output.dtype.into(),
     );
 }
 
@@ -82,16 +88,17 @@ fn total(own: f32) -> f32 {
 
 /// A cube for each part. Each unit reads its columns once, and keeps them in registers.
 #[cube(launch)]
-fn normalise(
+fn normalise<E: Float>(
     x: &Array<f32>,
     weight: &Array<f32>,
     bias: &Array<f32>,
-    out: &mut Array<f32>,
+    out: &mut Array<E>,
     row_len: usize,
     first_part: usize,
     epsilon: f32,
     #[comptime] width: usize,
     #[comptime] centres: bool,
+    #[define(E)] _dtype: StorageType,
 ) {
     let unit = UNIT_POS as usize;
     let start = CUBE_POS_X as usize * row_len + (first_part + CUBE_POS_Y as usize) * width;
@@ -126,7 +133,7 @@ fn normalise(
     #[unroll]
     for step in 0..steps {
         if step * UNITS + unit < width {
-            out[start + step * UNITS + unit] = values[step];
+            out[start + step * UNITS + unit] = E::cast_from(values[step]);
         }
     }
 }

@@ -92,12 +92,30 @@ impl<R: CubeRuntime> Pool<R> {
         }
     }
 
-    /// Writes the keys and values of `qkv` to their pages.
-    pub(super) fn store(&mut self, gpu: &Gpu<R>, qkv: &CubeTensor<R>, layer: usize) {
-        let rows = dims(qkv)[0];
-        let (count, dim) = gpu.spread(rows * self.heads.keys * self.heads.dim);
-        let [qkv, table, pool] = [qkv, &self.table, &self.layers[layer]].map(array);
-        store::launch(&gpu.client, count, dim, qkv, table, pool, rows, self.heads, self.dtype().into());
+    /// Applies any RoPE to `qkv`, and writes its keys and values to their pages. Returns rows with its queries.
+    pub(super) fn store(
+        &mut self,
+        gpu: &Gpu<R>,
+        qkv: CubeTensor<R>,
+        angles: Option<CubeTensor<R>>,
+        layer: usize,
+    ) -> CubeTensor<R> {
+        let queries = gpu.empty(dims(&qkv), DType::F32);
+        let (count, dim) = gpu.spread(qkv.meta.num_elements());
+        store::launch(
+            &gpu.client,
+            count,
+            dim,
+            array(&qkv),
+            array(angles.as_ref().unwrap_or(&qkv)),
+            array(&self.table),
+            array(&queries),
+            array(&self.layers[layer]),
+            angles.is_some(),
+            self.heads,
+            self.dtype().into(),
+        );
+        queries
     }
 }
 
@@ -144,20 +162,41 @@ fn copy_listed<E: Float>(
 #[cube(launch)]
 fn store<E: Float>(
     qkv: &Array<f32>,
+    angles: &Array<f32>,
     table: &Array<u32>,
+    queries: &mut Array<f32>,
     pool: &mut Array<E>,
-    rows: usize,
+    #[comptime] rotates: bool,
     #[comptime] heads: Heads,
     #[define(E)] _dtype: StorageType,
 ) {
-    let width = comptime!(heads.keys * heads.dim);
-    let (row, column) = (ABSOLUTE_POS / width, ABSOLUTE_POS % width);
-    if row < rows {
-        let (position, part) = (position(table, row), column % heads.dim);
-        let start = cell(table, row, position / PAGE_TOKENS, column / heads.dim, heads);
+    let at = ABSOLUTE_POS;
+    if at >= qkv.len() {
+        terminate!();
+    }
+    let (width, half) = (comptime!(heads.qkv_width()), comptime!(heads.dim / 2));
+    let (row, head, part) = (at / width, at % width / heads.dim, at % heads.dim);
+    let is_value = head >= comptime!(heads.queries + heads.keys);
+    let mut value = qkv[at];
+    #[expect(clippy::collapsible_if, reason = "the outer condition is settled as the kernel is compiled")]
+    if rotates {
+        if !is_value {
+            let angle = row * heads.dim + part % half;
+            value *= angles[angle];
+            if part < half {
+                value -= qkv[at + half] * angles[angle + half];
+            } else {
+                value += qkv[at - half] * angles[angle + half];
+            }
+        }
+    }
+    if head < heads.queries {
+        queries[at] = value;
+    } else {
+        let position = position(table, row);
+        let start = cell(table, row, position / PAGE_TOKENS, (head - heads.queries) % heads.keys, heads);
         let slot = position % PAGE_TOKENS;
-        let key = row * comptime!(heads.qkv_width()) + comptime!(heads.queries * heads.dim) + column;
-        pool[start + slot * heads.dim + part] = E::cast_from(qkv[key]);
-        pool[start + (heads.dim + part) * PAGE_TOKENS + slot] = E::cast_from(qkv[key + width]);
+        let place = select(is_value, (heads.dim + part) * PAGE_TOKENS + slot, slot * heads.dim + part);
+        pool[start + place] = E::cast_from(value);
     }
 }

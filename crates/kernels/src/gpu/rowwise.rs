@@ -6,7 +6,7 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{Gpu, array, dims, vector_size};
-use crate::{Activation, Heads};
+use crate::Activation;
 
 /// The rows `ids` of `table`, in f32.
 pub fn take_rows<R: CubeRuntime>(gpu: &Gpu<R>, table: &CubeTensor<R>, ids: &[u32]) -> CubeTensor<R> {
@@ -71,10 +71,11 @@ pub fn activate<R: CubeRuntime>(
     x: CubeTensor<R>,
     activation: Activation,
     is_gated: bool,
+    dtype: DType,
 ) -> CubeTensor<R> {
     let [rows, width] = dims(&x);
     let width = if is_gated { width / 2 } else { width };
-    let output = gpu.empty([rows, width], DType::F32);
+    let output = gpu.empty([rows, width], dtype);
     let (count, dim) = gpu.spread(rows * width);
     activation::launch(
         &gpu.client,
@@ -85,17 +86,19 @@ pub fn activate<R: CubeRuntime>(
         width,
         activation == Activation::Gelu,
         is_gated,
+        dtype.into(),
     );
     output
 }
 
 #[cube(launch)]
-fn activation(
+fn activation<E: Float>(
     x: &Array<f32>,
-    out: &mut Array<f32>,
+    out: &mut Array<E>,
     width: usize,
     #[comptime] is_gelu: bool,
     #[comptime] is_gated: bool,
+    #[define(E)] _dtype: StorageType,
 ) {
     if ABSOLUTE_POS < out.len() {
         let at = if is_gated { ABSOLUTE_POS + ABSOLUTE_POS / width * width } else { ABSOLUTE_POS };
@@ -107,55 +110,6 @@ fn activation(
         if is_gated {
             value *= x[at + width];
         }
-        out[ABSOLUTE_POS] = value;
-    }
-}
-
-pub fn rotate<R: CubeRuntime>(
-    gpu: &Gpu<R>,
-    qkv: CubeTensor<R>,
-    heads: Heads,
-    angles: CubeTensor<R>,
-) -> CubeTensor<R> {
-    let [rows, width] = dims(&qkv);
-    let output = gpu.empty([rows, width], DType::F32);
-    let (count, dim) = gpu.spread(rows * width);
-    let rotated = (heads.queries + heads.keys) * heads.dim;
-    rope::launch(
-        &gpu.client,
-        count,
-        dim,
-        array(&qkv),
-        array(&angles),
-        array(&output),
-        width,
-        rotated,
-        heads.dim / 2,
-    );
-    output
-}
-
-#[cube(launch)]
-fn rope(
-    qkv: &Array<f32>,
-    angles: &Array<f32>,
-    out: &mut Array<f32>,
-    width: usize,
-    rotated: usize,
-    half: usize,
-) {
-    let at = ABSOLUTE_POS;
-    if at < out.len() {
-        let mut value = qkv[at];
-        if at % width < rotated {
-            let angle = at / width * 2 * half + at % half;
-            value *= angles[angle];
-            if at % (2 * half) < half {
-                value -= qkv[at + half] * angles[angle + half];
-            } else {
-                value += qkv[at - half] * angles[angle + half];
-            }
-        }
-        out[at] = value;
+        out[ABSOLUTE_POS] = E::cast_from(value);
     }
 }

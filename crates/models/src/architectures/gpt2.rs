@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use unloop_core::{Result, Token, require};
-use unloop_kernels::{Activation, Attention, Heads, Kernels, Norm, Pass, Rows};
+use unloop_kernels::{Activation, Attention, Heads, Input, Kernels, Norm, Pass, Rows};
 
 use super::fields::{Assumed, Fields};
 use super::{Architecture, Shape};
@@ -95,11 +95,11 @@ impl<K: Kernels> Architecture<K> for Gpt2<K> {
         let positions: Vec<u32> = pass.positions().map(|position| position as u32).collect();
         let mut x = k.add(k.embed(&self.tokens, tokens), k.embed(&self.positions, &positions));
         for (layer, block) in self.blocks.iter().enumerate() {
-            let qkv = block.qkv.apply(k, k.norm(x.clone(), &block.attention_norm));
-            let attended = k.attend(qkv, pool, Attention::full(layer, self.heads), pass);
-            x = k.add(x, block.attention_out.apply(k, attended));
-            let inner = k.activate(block.up.apply(k, k.norm(x.clone(), &block.mlp_norm)), Activation::Gelu);
-            x = k.add(x, block.down.apply(k, inner));
+            let qkv = block.qkv.apply(k, Input::Normed(x.clone(), &block.attention_norm));
+            let attended = k.attend(qkv, None, pool, Attention::full(layer, self.heads), pass);
+            x = block.attention_out.add_to(k, x, Input::Rows(attended));
+            let inner = block.up.apply(k, Input::Normed(x.clone(), &block.mlp_norm));
+            x = block.down.add_to(k, x, Input::Activated(inner, Activation::Gelu));
         }
         x
     }

@@ -1,7 +1,7 @@
 //! The decoder that Llama and its descendants share. Each has a file that says how it differs.
 
 use unloop_core::{Result, Token};
-use unloop_kernels::{Activation, Attention, Kernels, Norm, Pass, Rows};
+use unloop_kernels::{Activation, Attention, Input, Kernels, Norm, Pass, Rows};
 
 use super::rope::Rope;
 use super::{Architecture, Shape};
@@ -104,9 +104,9 @@ impl<K: Kernels> Architecture<K> for Rotary<K> {
         let (design, heads) = (&self.design, self.design.shape.heads);
         let angles = design.rope.angles::<K>(pass);
         let window_angles = design.window_rope.as_ref().map_or(angles.clone(), |rope| rope.angles::<K>(pass));
-        let norm_output = |y: Rows<K>, norm: &Option<Norm<K>>| match norm {
-            Some(norm) => k.norm(y, norm),
-            None => y,
+        let add_output = |x: Rows<K>, layer: &Linear<K>, input, norm: &Option<Norm<K>>| match norm {
+            Some(norm) => k.add(x, k.norm(layer.apply(k, input), norm)),
+            None => layer.add_to(k, x, input),
         };
 
         let mut x = k.embed(&self.tokens, tokens);
@@ -114,18 +114,17 @@ impl<K: Kernels> Architecture<K> for Rotary<K> {
             x = x * scale;
         }
         for (layer, (block, window)) in self.blocks.iter().zip(&design.windows).enumerate() {
-            let mut qkv = block.qkv.apply(k, k.norm(x.clone(), &block.attention_norm));
+            let mut qkv = block.qkv.apply(k, Input::Normed(x.clone(), &block.attention_norm));
             if let Some(norms) = &block.head_norms {
                 qkv = k.norm_heads(qkv, heads, norms);
             }
-            let qkv = k.rotate(qkv, heads, if window.is_some() { &window_angles } else { &angles });
+            let angles = if window.is_some() { &window_angles } else { &angles };
             let attention =
                 Attention { layer, scale: design.attention_scale, window: window.unwrap_or(usize::MAX) };
-            let attended = block.attention_out.apply(k, k.attend(qkv, pool, attention, pass));
-            x = k.add(x, norm_output(attended, &block.output_norms[0]));
-            let inner =
-                k.gate(block.gate_and_up.apply(k, k.norm(x.clone(), &block.mlp_norm)), design.activation);
-            x = k.add(x, norm_output(block.down.apply(k, inner), &block.output_norms[1]));
+            let attended = k.attend(qkv, Some(angles), pool, attention, pass);
+            x = add_output(x, &block.attention_out, Input::Rows(attended), &block.output_norms[0]);
+            let inner = block.gate_and_up.apply(k, Input::Normed(x.clone(), &block.mlp_norm));
+            x = add_output(x, &block.down, Input::Gated(inner, design.activation), &block.output_norms[1]);
         }
         x
     }

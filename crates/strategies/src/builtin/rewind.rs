@@ -68,6 +68,8 @@ struct Watch {
     /// How many of the newest tokens were drawn under treatment.
     treated: usize,
     is_undecided: bool,
+    /// The onset of the match at the newest token. If the text goes on, that match could not be rewound.
+    unanswered_onset: Option<usize>,
 }
 
 impl Strategy for Rewind {
@@ -98,6 +100,7 @@ impl Strategy for Rewind {
         let is_excess = watch.evidence.looping().weight >= BEYOND_ASKING;
         watch.excess_start = is_excess.then(|| watch.excess_start.unwrap_or(path.len() - 1));
         watch.is_undecided = false;
+        let known_onset = watch.unanswered_onset.take();
 
         let (earlier, untreated) = (Earlier::new(path, &self.scope), self.treated_until(path));
         if path.len() <= untreated {
@@ -109,7 +112,8 @@ impl Strategy for Rewind {
         let onset = if earlier.is_echoed() {
             path.prompt_len()
         } else if self.is_stuck(&watch.evidence, path) {
-            onset::find(path, &watch.evidence, watch.excess_start)?
+            let onset = known_onset.or_else(|| onset::find(path, &watch.evidence, watch.excess_start))?;
+            *watch.unanswered_onset.insert(onset)
         } else {
             watch.is_undecided = watch.evidence.repeating().weight >= SUSPICIOUS;
             return None;

@@ -6,6 +6,7 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
 use super::{QUAD_LANES, QUADS, RUN, Run, add_chunk, zero_sums};
+use crate::gpu::linear::Addends;
 use crate::gpu::{Gpu, LANES, PLANES, UNITS, array, dims, rowwise};
 
 const BLOCK_OUTPUTS: usize = 2 * QUADS;
@@ -45,13 +46,13 @@ pub fn linear<R: CubeRuntime>(
     gpu: &Gpu<R>,
     mut x: CubeTensor<R>,
     weights: &CubeTensor<R>,
-    bias: Option<&CubeTensor<R>>,
+    Addends { bias, residual }: &Addends<R>,
 ) -> CubeTensor<R> {
     let ([rows, _], [outputs, inputs]) = (dims(&x), dims(weights));
     let processors = gpu.client.properties().hardware.num_streaming_multiprocessors.unwrap_or(1);
     let tile = Tile::choose(rows, outputs, processors as usize);
     // Many cubes read each row. Only for a few rows is rounding them again cheaper than a launch.
-    if rows > BLOCK_ROWS {
+    if rows > BLOCK_ROWS && x.dtype != weights.dtype {
         x = rowwise::convert(gpu, &x, weights.dtype);
     }
     let output = gpu.empty([rows, outputs], DType::F32);
@@ -63,12 +64,14 @@ pub fn linear<R: CubeRuntime>(
             CubeDim::new_1d(UNITS as u32),
             array(&x),
             array(weights),
-            array(bias.unwrap_or(&x)),
+            array(bias.as_ref().unwrap_or(&x)),
+            array(residual.as_ref().unwrap_or(&x)),
             array(&output),
             rows,
             outputs,
             inputs / RUN,
             bias.is_some(),
+            residual.is_some(),
             tile,
             [x.dtype.into(), weights.dtype.into()],
         );
@@ -82,11 +85,13 @@ fn multiply_on_tensor_cores<X: Float, W: Float>(
     x: &Array<Run<X>>,
     weights: &Array<Run<W>>,
     bias: &Array<f32>,
+    residual: &Array<f32>,
     out: &mut Array<f32>,
     rows: usize,
     outputs: usize,
     runs: usize,
     #[comptime] has_bias: bool,
+    #[comptime] has_residual: bool,
     #[comptime] tile: Tile,
     #[define(X, W)] _dtypes: [StorageType; 2],
 ) {
@@ -155,6 +160,9 @@ fn multiply_on_tensor_cores<X: Float, W: Float>(
                 }
                 if has_bias {
                     total += bias[output];
+                }
+                if has_residual {
+                    total += residual[(first_row + row) * outputs + output];
                 }
                 out[(first_row + row) * outputs + output] = total;
             }
