@@ -66,6 +66,16 @@ test-gpu:
 test-cuda:
     cargo test --release --features cuda -- --include-ignored gpu
 
+# Compile the CUDA kernels for three generations of GPU, and count a step's launches; it needs no GPU
+test-nvrtc:
+    python3 tests/cuda/check.py "$(UNLOOP_FEATURES=cuda,gguf,wgpu scripts/binary)"
+
+# Test the CPU's kernels on ARM, under qemu-user; it needs Rust's target and gcc for aarch64
+test-arm:
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
+    cargo test --release --target aarch64-unknown-linux-gnu -p unloop-kernels --lib
+
 # Test the GGUF back end
 test-gguf:
     cargo test --release --all-features gguf
@@ -117,6 +127,14 @@ bench *options:
 # Time the strategies alone, beside llama.cpp's sampler chain
 bench-sampling *options:
     @benches/sampling "$@"
+
+# Time every strategy on texts of up to 300,000 tokens
+bench-lengths *options:
+    @python3 benches/lengths.py "$(scripts/binary)" "$@"
+
+# Measure how far int8, and any GGUF files, are from a checkpoint in f32
+bench-divergence text checkpoint *gguf_files:
+    @cargo bench --quiet {{ features }} --bench divergence -- "$@"
 
 # Time the searches beside transformers, which must be installed
 bench-searches *options:

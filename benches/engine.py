@@ -24,6 +24,8 @@ ROOT = Path(__file__).resolve().parent.parent
 MODELS = {
     "GPT-2": ("openai-community/gpt2", "gpt2-f32.gguf"),
     "SmolLM2": ("HuggingFaceTB/SmolLM2-135M", "smollm2-135m-bf16.gguf"),
+    "SmolLM2, 8 bits": ("HuggingFaceTB/SmolLM2-135M", "smollm2-135m-q8_0.gguf"),
+    "SmolLM2-1.7B, 8 bits": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2-1.7b-q8_0.gguf"),
 }
 Settings = dict[str, Any]
 GREEDY: Settings = {"samplers": ["top_k"], "top_k": 1}
@@ -48,7 +50,9 @@ class Work:
     looping: bool = False
     judging: bool = False
     server_flags: list[str] = field(default_factory=list)
-    environment: dict[str, str] = field(default_factory=dict)
+    our_flags: list[str] = field(default_factory=list)
+    #: Our side runs the server's own file, which needs the `gguf` feature.
+    from_gguf: bool = False
 
 
 def works() -> list[Work]:
@@ -58,24 +62,27 @@ def works() -> list[Work]:
         [[f"dry:{m}", "min_p:0.1", "temperature:0.8"] for m in MULTIPLIERS],
         [DRY | SAMPLED | {"dry_multiplier": m} for m in MULTIPLIERS],
     )
-    rewind = (
-        [["seqrep:min_length=5:last_n=-1:flag_rewind_mode", "greedy"]],
-        [DRY | {"samplers": ["dry", "top_k"], "top_k": 1}],
-    )
+    dry = [DRY | {"samplers": ["dry", "top_k"], "top_k": 1}]
+    traces = {"prompts": 2, "new_tokens": 4096}
     long = {"prompts": 8, "prompt_tokens": 2000, "new_tokens": 1}
     drafting = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "8"]
     return [
         Work("32 prompts", "GPT-2", 2, *penalty),
         Work("32 prompts", "SmolLM2", 2, *penalty),
-        Work("32 prompts, our side held to AVX2", "SmolLM2", 0, *penalty, environment={"UNLOOP_SIMD": "avx2"}),
         Work("32 prompts, sweep of 8 arms", "SmolLM2", 4, *sweep),
         Work("One stream", "GPT-2", 1, *penalty, prompts=1),
         Work("One stream", "SmolLM2", 1.15, *penalty, prompts=1),
         Work("One looping stream", "SmolLM2", 2, *greedy, prompts=1, looping=True),
         Work("One looping stream, server drafting", "SmolLM2", 0, *greedy, 1, looping=True, server_flags=drafting),
-        Work("32 prompts, rewinding against DRY", "SmolLM2", 1.3, *rewind),
+        Work("32 prompts, `rewind` against DRY", "SmolLM2", 1.5, [["rewind", "greedy"]], dry),
         Work("8 prompts of 2,000 tokens", "SmolLM2", 1.3, *greedy, **long),
         Work("Judging 8 texts of 2,000 tokens", "SmolLM2", 1.3, *greedy, **long, judging=True),
+        Work("32 prompts", "SmolLM2, 8 bits", 3, *penalty),
+        Work("16 prompts", "SmolLM2-1.7B, 8 bits", 3, *penalty, prompts=16),
+        Work("One stream", "SmolLM2-1.7B, 8 bits", 1.5, *penalty, prompts=1),
+        Work("2 texts of 4,096 tokens, which loop", "SmolLM2, 8 bits", 4, *greedy, **traces),
+        Work("The same, with nothing drafted", "SmolLM2, 8 bits", 1.5, *greedy, **traces, our_flags=["--no-drafting"]),
+        Work("32 prompts, from the same GGUF file", "SmolLM2, 8 bits", 0.9, *penalty, from_gguf=True),
     ]
 
 
@@ -88,25 +95,27 @@ def texts(work: Work) -> list[str]:
     return [" ".join((openings * 2)[index * 4 :][:100]) for index in range(work.prompts)]
 
 
-def run_ours(work: Work, binary: str, threads: int) -> tuple[float, list[list[int]]]:
+def run_ours(work: Work, binary: str, peer: Path, threads: int) -> tuple[float, list[list[int]]]:
     """Returns the seconds that the work took, without loading, and the prompts' tokens."""
-    model = MODELS[work.model][0]
+    checkpoint, gguf = MODELS[work.model]
+    model = str(peer.resolve() / "gguf" / gguf) if work.from_gguf else checkpoint
+    precision = "int8" if "q8_0" in gguf and not work.from_gguf else "checkpoint"
     with tempfile.TemporaryDirectory() as scratch:
 
         def unloop(*arguments: str) -> float:
             started = time.perf_counter()
             command = [binary, *arguments, "--threads", str(threads)]
-            subprocess.run(command, cwd=scratch, check=True, capture_output=True, env=os.environ | work.environment)
+            subprocess.run(command, cwd=scratch, check=True, capture_output=True)
             return time.perf_counter() - started
 
         folder = Path(scratch)
         (folder / "texts.json").write_text(json.dumps([{"text": text} for text in texts(work)]))
         arms = [f'[[arm]]\nname = "{i}"\nstrategies = {json.dumps(chain)}\n' for i, chain in enumerate(work.chains)]
         (folder / "bench.toml").write_text(
-            f'model = "{model}"\nmax_tokens = {work.new_tokens}\neos = "ban"\n'
+            f'model = "{model}"\nprecision = "{precision}"\nmax_tokens = {work.new_tokens}\neos = "ban"\n'
             f'[prompts]\nfile = "texts.json"\nprefix_tokens = {work.prompt_tokens}\n{"".join(arms)}'
         )
-        unloop("run", "bench.toml", "--out", "run")
+        unloop("run", "bench.toml", "--out", "run", *work.our_flags)
         records = [json.loads(line) for line in (folder / "run/generations.jsonl").read_text().splitlines()]
         assert all(len(record["tokens"]) == work.new_tokens for record in records)
         seconds = json.loads((folder / "run/manifest.json").read_text())["generate_seconds"]
@@ -166,7 +175,7 @@ def main() -> None:
             flash: [] for flash in ([arguments.flash] if arguments.flash else ["on", "off"])
         }
         for _ in range(arguments.rounds):
-            seconds, prompts = run_ours(work, binary, arguments.threads)
+            seconds, prompts = run_ours(work, binary, arguments.peer, arguments.threads)
             ours.append(seconds)
             for flash, times in theirs.items():
                 with server(work, arguments.peer, arguments.threads, ["-fa", flash]) as url:

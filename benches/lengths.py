@@ -39,14 +39,15 @@ def table(lead: float) -> str:
 
 
 def seconds(binary: str, model: Path, spec: str, length: int) -> float | None:
-    """The processor's time, or None if the text ended early."""
+    """The processor's time for `length` draws, or None if the text ended early. A small model runs out of
+    new things to say, so a detector discards more of a longer text, and each draw is a step of the model."""
     command = [binary, "generate", "-m", str(model), "--prompt-ids", "2", "--threads", "1", "--json"]
     command += ["-s", spec.format(model=model), "--max-tokens", str(length)]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = subprocess.run(command, check=True, capture_output=True).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    is_whole = len(json.loads(output)["tokens"]) == length
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime if is_whole else None
+    record, spent = json.loads(output), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return spent * length / record["drawn"] if len(record["tokens"]) == length else None
 
 
 def main() -> None:

@@ -115,7 +115,7 @@ fn compare(chains: &[&str], seeds: u64, trace: bool) -> Vec<Event> {
         .map(|(seed, chain)| job(seed, chain))
         .collect();
     assert_eq!(
-        generate_all(&mut remote, &jobs, Batching::default()).0,
+        generate_all(&mut remote, &jobs, Batching { batch: 256, ..Batching::default() }).0,
         generate_all(&mut host, &jobs, Batching::default()).0
     );
     remote.1.lock().unwrap().clone()
@@ -123,14 +123,14 @@ fn compare(chains: &[&str], seeds: u64, trace: bool) -> Vec<Event> {
 
 #[test]
 fn a_device_changes_no_text_and_no_trace() {
-    for (seeds, trace) in [(1, false), (1, true), (9, false), (9, true)] {
+    for (seeds, trace) in [(1, false), (1, true), (12, false), (12, true)] {
         compare(&CHAINS, seeds, trace);
     }
 }
 
 #[test]
 fn a_step_is_one_read_of_shortlists_while_the_other_half_s_pass_runs() {
-    let events = compare(&CHAINS[..SERVED_BY_SHORTLISTS], 8, false);
+    let events = compare(&CHAINS[..SERVED_BY_SHORTLISTS], 24, false);
     assert!(
         !events.iter().any(|event| matches!(event, Event::Asked { whole_rows: 1.. })),
         "a whole row came back"

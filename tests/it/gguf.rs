@@ -4,9 +4,9 @@ use rand::RngExt;
 use serde_json::Value;
 use unloop::models::Options;
 use unloop::testkit::{check_model, seeded};
-use unloop::{AnyModel, Extend, Model, Precision, Token, read_logits};
+use unloop::{AnyModel, Batching, Extend, Model, Precision, Token, read_logits};
 
-use crate::support::{Desk, EXPERIMENT, ROOT, assert_has};
+use crate::support::{Desk, EXPERIMENT, ROOT, assert_has, generate_all, job};
 
 /// Plain attention in 8 bits, sliding windows, and a recurrent state.
 const NAMES: [&str; 3] = ["llama", "gemma3", "mamba"];
@@ -113,4 +113,26 @@ fn the_header_s_suppressed_tokens_are_never_drawn() {
     let mut edited = [&original[..24], &entries, &original[24..]].concat();
     edited[16] += 2;
     assert_ne!(first(&edited), usual);
+}
+
+#[test]
+fn a_recurrent_state_counts_towards_the_memory_and_a_tight_limit_changes_no_text() {
+    let [attention, recurrent] = ["llama", "mamba"].map(|name| load(name, Precision::F32).capacity());
+    assert!(attention.page_bytes > 0 && attention.state_bytes == 0);
+    assert!(recurrent.page_bytes == 0 && recurrent.state_bytes > 0);
+
+    let mut model = load("mamba", Precision::F32);
+    let jobs = ["The", "A ferry", "Once", "It was", "No"].map(|prompt| job(&model, prompt, "greedy", 20));
+    let (expected, passes, _) = generate_all(&mut model, &jobs, Batching::default());
+    let two_texts = Batching { kv_memory: Some(2 * recurrent.state_bytes), ..Batching::default() };
+    let (texts, more_passes, _) = generate_all(&mut load("mamba", Precision::F32), &jobs, two_texts);
+    assert_eq!(texts, expected);
+    assert!(more_passes > 2 * passes);
+}
+
+#[test]
+fn what_llama_cpp_cannot_do_is_refused_with_a_remedy() {
+    let command = "generate -m $ROOT/tests/models/gguf/llama.gguf --prompt a";
+    Desk::new().refuses(&format!("{command} --precision int8"), "not for a GGUF file");
+    Desk::new().refuses(&format!("{command} --device cuda"), "--features gguf,llama-cpp-2/cuda");
 }

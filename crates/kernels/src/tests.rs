@@ -235,6 +235,34 @@ fn each_cpu_path_matches_and_ignores_the_batch() {
 }
 
 #[test]
+fn a_linear_layer_has_the_same_bits_on_each_instruction_set() {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let [outputs, inputs] = [70, 131];
+    // Any two bytes below 0x40 are a small bf16, and any four a small f32.
+    let bytes: Vec<u8> = (0..4 * outputs * inputs).map(|_| rng.random_range(0x3a..0x40)).collect();
+    let formats = [
+        (Arithmetic::F32, Element::F32),
+        (Arithmetic::F32, Element::Bf16),
+        (Arithmetic::Int8, Element::Bf16),
+    ];
+    for (arithmetic, element) in formats {
+        for rows in [1, 2, 3, 4, 5, 6, 13] {
+            let x = TensorData::new(
+                (0..rows * inputs).map(|_| rng.random_range(-1f32..1.0)).collect(),
+                [rows, inputs],
+            );
+            let product = |cpu: Cpu| {
+                let stored = Stored { bytes: &bytes, element, outputs, inputs, transposed: false };
+                cpu.linear(tensor(&x), &cpu.matrix(&[stored]).unwrap(), None)
+            };
+            for cpu in Cpu::all(arithmetic) {
+                assert_close(product(cpu), product(Cpu::new(arithmetic)), 0.0);
+            }
+        }
+    }
+}
+
+#[test]
 fn int8_keeps_the_neighbours_of_an_outlier_and_passes_a_nan_on() {
     // The first input has no weight, and each of the others has a weight of 1.
     let bytes: Vec<u8> = (0..100).flat_map(|input| f32::from(input > 0).to_le_bytes()).collect();

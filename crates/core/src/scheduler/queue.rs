@@ -36,8 +36,8 @@ impl Default for Batching {
 
 /// A job that joins a running text needs no row, but it may part from that text later.
 const MOST_JOBS_PER_ROW: usize = 8;
-/// With fewer jobs than this, a second pass costs a device more than it saves the host.
-const OVERLAP_FROM: usize = 16;
+/// With fewer jobs than this, launching a second pass takes the host longer than decoding half of them.
+const OVERLAP_FROM: usize = 128;
 /// A job begins, or is read again, only if every job then has room for this many more tokens.
 const HEADROOM: usize = 256;
 

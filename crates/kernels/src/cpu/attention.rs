@@ -270,7 +270,7 @@ impl KeyHead<'_> {
                 queries,
                 &keys[vector % PAGE_VECTORS..],
                 PAGE_VECTORS,
-                prefetch,
+                Some(prefetch),
             );
             for (r, sums) in sums.iter().enumerate() {
                 for k in 0..K {
@@ -318,7 +318,14 @@ impl KeyHead<'_> {
             let prefetch =
                 Prefetch { start: values.as_ptr_range().end.cast(), step: size_of_val(values) / page_steps };
             let weights = weights.map(|row| &row[start..len.min(start + page_steps)]);
-            tile::accumulate(format, &mut sums, weights, &values[vector..], value_vectors(heads), prefetch);
+            tile::accumulate(
+                format,
+                &mut sums,
+                weights,
+                &values[vector..],
+                value_vectors(heads),
+                Some(prefetch),
+            );
         }
         let columns = (heads.dim - vector * LANES).min(V * LANES);
         for r in 0..R {

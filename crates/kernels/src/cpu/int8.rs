@@ -30,7 +30,7 @@ pub fn panel_bytes(width: usize, inputs: usize) -> usize {
     inputs.div_ceil(BLOCK) * block_bytes(width)
 }
 
-/// Rounds up to a block of `values` to whole numbers from `-most` to `most`, and gives their scale.
+/// Rounds the first block of `values` to whole numbers from `-most` to `most`, and gives their scale.
 #[inline(always)]
 fn round<S: Simd>(simd: S, values: &[f32], most: i16) -> ([i16; BLOCK], f32) {
     let mut vectors = [f32x16::splat(simd, 0.0); BLOCK / LANES];
@@ -83,43 +83,44 @@ struct Block {
 
 /// Rows of inputs, as whole numbers.
 pub struct RoundedRows {
+    /// The first block of every row, then the second, and so on, so that a tile's lie side by side.
     blocks: Vec<Block>,
-    blocks_per_row: usize,
+    rows: usize,
 }
 
 impl RoundedRows {
     pub fn new(level: Level, x: &[f32], width: usize) -> Self {
-        let blocks_per_row = width.div_ceil(BLOCK);
+        let rows = x.len() / width;
         let blank = Block { pairs: [[0; 2]; BLOCK_STEPS], scale: 0.0 };
-        let mut blocks = vec![blank; x.len() / width * blocks_per_row];
-        let rows = x.par_chunks(width).zip(blocks.par_chunks_mut(blocks_per_row));
-        rows.with_min_len(LEAST_SHARE.div_ceil(width)).for_each(|(row, blocks)| {
-            dispatch!(level, simd => for (block, values) in blocks.iter_mut().zip(row.chunks(BLOCK)) {
-                let (rounded, scale) = round(simd, values, i16::MAX);
+        let mut blocks = vec![blank; rows * width.div_ceil(BLOCK)];
+        let columns = blocks.par_chunks_mut(rows).with_min_len(LEAST_SHARE.div_ceil(rows * BLOCK));
+        columns.enumerate().for_each(|(index, blocks)| {
+            dispatch!(level, simd => for (block, row) in blocks.iter_mut().zip(x.chunks(width)) {
+                let (rounded, scale) = round(simd, &row[index * BLOCK..], i16::MAX);
                 *block = Block { pairs: bytemuck::cast(rounded), scale };
             })
         });
-        Self { blocks, blocks_per_row }
+        Self { blocks, rows }
     }
 }
 
 impl<S: Simd, P: Product<S, Input = [i16; 2], Weight = [i8; 2]>> Factor<S, P> for RoundedRows {
     #[inline(always)]
     fn times<const R: usize, const V: usize>(&self, simd: S, product: P, tile: Tile) -> [[f32x16<S>; V]; R] {
-        let rows: [&[Block]; R] = std::array::from_fn(|r| {
-            &self.blocks[(tile.first_row + r) * self.blocks_per_row..][..self.blocks_per_row]
-        });
+        let prefetch = tile.prefetch(block_bytes(V * LANES));
         let mut totals = [[f32x16::splat(simd, 0.0); V]; R];
         for (index, block) in tile.panel.chunks_exact(block_bytes(V * LANES)).enumerate() {
+            prefetch.fetch_all(index);
+            let rows: &[Block; R] =
+                self.blocks[index * self.rows + tile.first_row..].first_chunk().expect("a tile has its rows");
             let (pairs, scales) = block.split_at(V * LANES * BLOCK);
             let scales: &[[f32; LANES]] = cast_slice(scales);
             let mut sums = [[P::Sum::zero(simd); V]; R];
-            let inputs = std::array::from_fn(|r| &rows[r][index].pairs[..]);
-            let prefetch = tile.prefetch(index * block.len(), block.len(), BLOCK_STEPS);
-            tile::accumulate(product, &mut sums, inputs, cast_slice(pairs), V, prefetch);
+            let inputs = rows.each_ref().map(|row| &row.pairs[..]);
+            tile::accumulate(product, &mut sums, inputs, cast_slice(pairs), V, None);
             for r in 0..R {
                 for v in 0..V {
-                    let scale = f32x16::load_array_ref(simd, &scales[v]) * rows[r][index].scale;
+                    let scale = f32x16::load_array_ref(simd, &scales[v]) * rows[r].scale;
                     totals[r][v] = sums[r][v].total(simd).mul_add(scale, totals[r][v]);
                 }
             }

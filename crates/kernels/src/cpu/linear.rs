@@ -37,13 +37,13 @@ pub struct Tile<'a> {
 }
 
 impl Tile<'_> {
-    /// What to fetch over the `steps` that read `len` bytes of the panel from `start`. While a panel's
-    /// tiles run from the cache, each fetches its share of the next panel.
+    /// What to fetch at each step, where a step reads `step_bytes` of the panel. While a panel's tiles run
+    /// from the cache, each fetches its share of the next panel.
     #[inline(always)]
-    pub fn prefetch(self, start: usize, len: usize, steps: usize) -> Prefetch {
-        let lead = if self.of == 1 { LEAD_BYTES } else { self.panel.len() };
-        let offset = lead + (self.nth * self.panel.len() + start) / self.of;
-        Prefetch { start: self.panel.as_ptr().wrapping_add(offset), step: len / steps / self.of }
+    pub fn prefetch(self, step_bytes: usize) -> Prefetch {
+        let lead =
+            if self.of == 1 { LEAD_BYTES } else { self.panel.len() + self.nth * self.panel.len() / self.of };
+        Prefetch { start: self.panel.as_ptr().wrapping_add(lead), step: step_bytes / self.of }
     }
 }
 
@@ -59,7 +59,14 @@ impl<S: Simd, P: Product<S, Weight: Pod>> Factor<S, P> for [P::Input] {
         let steps = weights.len() / V;
         let rows = std::array::from_fn(|r| &self[(tile.first_row + r) * steps..][..steps]);
         let mut sums = [[P::Sum::zero(simd); V]; R];
-        tile::accumulate(product, &mut sums, rows, weights, V, tile.prefetch(0, tile.panel.len(), steps));
+        tile::accumulate(
+            product,
+            &mut sums,
+            rows,
+            weights,
+            V,
+            Some(tile.prefetch(size_of_val(&weights[..V]))),
+        );
         let mut totals = [[f32x16::splat(simd, 0.0); V]; R];
         for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
             *total = sum.total(simd);

@@ -107,7 +107,7 @@ impl<S: Simd> Product<S> for Bf16Widened {
     }
 }
 
-/// Memory that will be wanted soon. A tile asks for one cache line of it at each step.
+/// Memory that will be wanted soon, with `step` bytes of it for each step of a tile.
 #[derive(Clone, Copy)]
 pub struct Prefetch {
     pub start: *const u8,
@@ -115,19 +115,32 @@ pub struct Prefetch {
 }
 
 impl Prefetch {
+    const LINE_BYTES: usize = 64;
+
+    /// Asks for all of a step's bytes.
     #[inline(always)]
-    fn fetch(self, step: usize) {
-        let line = self.start.wrapping_add(step * self.step);
-        #[cfg(target_arch = "x86_64")]
+    pub fn fetch_all(self, step: usize) {
+        for line in 0..self.step.div_ceil(Self::LINE_BYTES) {
+            self.fetch_line(step * self.step + line * Self::LINE_BYTES);
+        }
+    }
+
+    #[inline(always)]
+    fn fetch_line(self, offset: usize) {
+        let line = self.start.wrapping_add(offset);
         // SAFETY: a prefetch never faults, wherever it points.
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         unsafe {
+            #[cfg(target_arch = "x86_64")]
             std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line, options(readonly, nostack, preserves_flags));
         }
         let _ = line;
     }
 }
 
-/// For each step k in order: `sums[r][v] += inputs[r][k] * weights[k * stride + v]`.
+/// For each step k in order: `sums[r][v] += inputs[r][k] * weights[k * stride + v]`. It prefetches a line at each.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "counted loops unroll into registers")]
 pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
@@ -136,7 +149,7 @@ pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
     inputs: [&[P::Input]; R],
     weights: &[[P::Weight; LANES]],
     stride: usize,
-    prefetch: Prefetch,
+    prefetch: Option<Prefetch>,
 ) {
     let steps = inputs[0].len();
     assert!(
@@ -145,7 +158,9 @@ pub fn accumulate<S: Simd, P: Product<S>, const R: usize, const V: usize>(
     );
     let mut held = *sums;
     for step in 0..steps {
-        prefetch.fetch(step);
+        if let Some(prefetch) = prefetch {
+            prefetch.fetch_line(step * prefetch.step);
+        }
         for term in 0..P::TERMS {
             for r in 0..R {
                 for v in 0..V {

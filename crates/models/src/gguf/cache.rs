@@ -9,7 +9,7 @@ use llama_cpp_2::context::session::{LlamaStateSeqFlags, SeqState};
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
-use unloop_core::{Error, Precision, Provenance, Result, failure};
+use unloop_core::{Capacity, Error, Precision, Provenance, Result, failure};
 
 use super::file::{self, BACKEND};
 use crate::origin::Origin;
@@ -29,6 +29,7 @@ pub struct LlamaCache {
     model: Arc<LlamaModel>,
     precision: Precision,
     origin: Origin,
+    kernels: String,
     /// The model's sliding window, if that is all that it forgets by.
     window: Option<usize>,
     /// Made for the first pass, and made again when a pass needs a larger one.
@@ -40,9 +41,29 @@ fn failed(error: impl std::fmt::Display) -> Error {
 }
 
 impl LlamaCache {
-    pub fn new(model: Arc<LlamaModel>, precision: Precision, origin: Origin) -> Self {
+    pub fn new(model: Arc<LlamaModel>, precision: Precision, origin: Origin, kernels: String) -> Self {
         let window = file::number(&model, "attention.sliding_window").filter(|_| !model.is_hybrid());
-        Self { model, precision, origin, window, context: None }
+        Self { model, precision, origin, kernels, window, context: None }
+    }
+
+    /// Reads two tokens to see what they take, since the header does not say which layers keep keys and values.
+    pub fn costs(&mut self) -> Result<Capacity> {
+        self.grow(Room { sequences: 1, tokens: 2 })?;
+        let mut bytes_after = |held: usize| {
+            self.read(&[Reading { id: 0, tokens: &[0, 0][..=held], held, logits: 1, hidden_states: 0 }])?;
+            let flags = LlamaStateSeqFlags::empty();
+            Ok::<_, Error>(self.with_context(|context| context.state_seq_get_size_ext(0, flags)))
+        };
+        let (one, two) = (bytes_after(0)?, bytes_after(1)?);
+        self.clear();
+        let has_state = self.model.is_recurrent() || self.model.is_hybrid();
+        Ok(Capacity {
+            page_bytes: two - one,
+            state_bytes: if has_state { one } else { 0 },
+            // A recurrent state cannot drop a rejected draft without a replay.
+            cheap_rows: if has_state { 1 } else { 4 },
+            ..Capacity::default()
+        })
     }
 
     fn with_context<T>(&mut self, work: impl FnOnce(&mut LlamaContext) -> T) -> T {
@@ -138,6 +159,6 @@ impl SequenceCache for LlamaCache {
     }
 
     fn provenance(&self) -> Result<Provenance> {
-        self.origin.provenance("llama.cpp".to_owned())
+        self.origin.provenance(self.kernels.clone())
     }
 }

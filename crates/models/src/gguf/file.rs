@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use llama_cpp_2::LlamaBackendDevice;
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::{Map, Value, json};
-use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, mistake};
+use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake};
 
 use crate::chat::ChatTemplate;
 
@@ -20,11 +21,23 @@ pub static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
     backend
 });
 
-pub fn open(path: &Path, with_weights: bool) -> Result<Arc<LlamaModel>> {
-    let parameters = LlamaModelParams::default().with_vocab_only(!with_weights).with_n_gpu_layers(0);
+pub fn open_header(path: &Path) -> Result<Arc<LlamaModel>> {
+    load(path, LlamaModelParams::default().with_vocab_only(true).with_n_gpu_layers(0))
+}
+
+pub fn open(path: &Path, gpus: &[LlamaBackendDevice]) -> Result<Arc<LlamaModel>> {
+    let indices: Vec<usize> = gpus.iter().map(|gpu| gpu.index).collect();
+    let parameters =
+        LlamaModelParams::default().with_n_gpu_layers(if gpus.is_empty() { 0 } else { u32::MAX });
+    load(path, parameters.with_devices(&indices).map_err(|error| failure!("llama.cpp failed ({error})"))?)
+}
+
+fn load(path: &Path, parameters: LlamaModelParams) -> Result<Arc<LlamaModel>> {
     let remedy = "set UNLOOP_LLAMA_LOG=1 to see which";
     LlamaModel::load_from_file(&BACKEND, path, &parameters).map(Arc::new).map_err(|_| {
-        mistake!("llama.cpp cannot load it: it is truncated, or of an unknown architecture; {remedy}")
+        mistake!(
+            "llama.cpp cannot load it: it is truncated, of an unknown architecture, or too large; {remedy}"
+        )
     })
 }
 
@@ -47,13 +60,6 @@ pub fn number(model: &LlamaModel, key: &str) -> Option<usize> {
 pub fn context(model: &LlamaModel) -> Result<usize> {
     number(model, "context_length")
         .ok_or_else(|| mistake!("its header has no context length; it is not a language model"))
-}
-
-/// The keys and values that a token adds to the cache, if every layer attends as the first does.
-pub fn values_per_token(model: &LlamaModel) -> usize {
-    let dim = number(model, "attention.key_length")
-        .unwrap_or(model.n_embd() as usize / model.n_head().max(1) as usize);
-    2 * dim * (model.n_layer() * model.n_head_kv()) as usize
 }
 
 pub fn vocabulary(model: &Arc<LlamaModel>) -> Result<Vocabulary> {

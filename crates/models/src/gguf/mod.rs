@@ -1,42 +1,42 @@
 //! GGUF files, run by llama.cpp.
 
 mod cache;
+mod device;
 mod file;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use unloop_core::{AnyModel, Capacity, Precision, Result, Vocabulary, require};
+use unloop_core::{AnyModel, Capacity, Result, Vocabulary};
 
 use self::cache::LlamaCache;
 use crate::origin::Origin;
 use crate::sequences::SequenceModel;
-use crate::{Device, Options, memory};
+use crate::{Options, memory};
 
 pub fn outline(path: &Path) -> Result<(Arc<Vocabulary>, usize)> {
-    let model = file::open(path, false)?;
+    let model = file::open_header(path)?;
     Ok((Arc::new(file::vocabulary(&model)?), file::context(&model)?))
 }
 
 pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
-    require!(
-        matches!(options.device, Device::Auto | Device::Cpu),
-        "GGUF files run on the CPU; leave out --device, or use safetensors"
-    );
     options.refuse_int8("a GGUF file")?;
-    let files = file::parts(path);
-    memory::check_fits(&files)?;
+    let (files, gpus) = (file::parts(path), device::gpus(options.device)?);
+    if gpus.is_empty() {
+        memory::check_fits(&files)?;
+    }
     let origin = Origin::new(files.clone());
-    let model = file::open(path, true)?;
-    let capacity = Capacity {
-        context: file::context(&model)?,
-        page_bytes: file::values_per_token(&model) * if options.precision == Precision::F32 { 4 } else { 2 },
-        // A recurrent state cannot drop a rejected draft without a replay.
-        cheap_rows: if model.is_recurrent() || model.is_hybrid() { 1 } else { 4 },
-        spare_bytes: memory::spare(&files),
-        ..Capacity::default()
-    };
+    let model = file::open(path, &gpus)?;
+    let context = file::context(&model)?;
     let vocabulary = Arc::new(file::vocabulary(&model)?);
-    let cache = LlamaCache::new(model, options.precision, origin);
+    let names = gpus.iter().map(|gpu| format!(" {} {}", gpu.backend, gpu.description));
+    let kernels = ["llama.cpp".to_owned()].into_iter().chain(names).collect();
+    let spare_bytes = if gpus.is_empty() {
+        memory::spare(&files)
+    } else {
+        device::gpus(options.device)?.iter().map(|gpu| gpu.memory_free / 2).sum()
+    };
+    let mut cache = LlamaCache::new(model, options.precision, origin, kernels);
+    let capacity = Capacity { context, spare_bytes, ..cache.costs()? };
     Ok(AnyModel::new(SequenceModel::new(cache, vocabulary, capacity)))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use unloop_core::{Capacity, Extend, Extended, HiddenState, Logits, Model, Provenance};
 use unloop_core::{Request, Response, Result, Row, Token, Vocabulary};
 
-use self::pool::{Pool, TextToRead};
+use self::pool::{Pool, STATES_PER_SEQUENCE, TextToRead};
 
 /// More tokens for one sequence.
 pub struct Reading<'a> {
@@ -94,9 +94,10 @@ pub struct SequenceModel<C: SequenceCache> {
 }
 
 impl<C: SequenceCache> SequenceModel<C> {
-    /// A page of the `capacity` must be one token.
-    pub fn new(cache: C, vocabulary: Arc<Vocabulary>, capacity: Capacity) -> Self {
-        Self { vocabulary, capacity, pool: Pool::new(cache) }
+    /// A page of the `capacity` must be one token, and its `state_bytes` those of one checkpoint.
+    pub fn new(cache: C, vocabulary: Arc<Vocabulary>, mut capacity: Capacity) -> Self {
+        capacity.state_bytes *= STATES_PER_SEQUENCE;
+        Self { vocabulary, capacity, pool: Pool::new(cache, capacity) }
     }
 
     fn text_of(&self, Request { extend, wants_hidden_states }: &Request<Snapshot>) -> Result<TextToRead> {
@@ -154,6 +155,10 @@ impl<C: SequenceCache> Model for SequenceModel<C> {
 
     fn provenance(&self) -> Result<Provenance> {
         self.pool.cache.provenance()
+    }
+
+    fn limit_cache(&mut self, bytes: usize) {
+        self.pool.most_bytes = bytes;
     }
 
     fn bytes_in_use(&self) -> usize {

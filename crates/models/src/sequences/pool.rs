@@ -3,14 +3,17 @@
 
 use std::sync::{Arc, Weak};
 
-use unloop_core::{Result, Token};
+use unloop_core::{Capacity, Result, Token};
 
 use super::{Read, Reading, Room, SequenceCache};
 
-const LEAST_TOKENS: usize = 2048;
+/// The room that a cache starts with, if its limit allows.
+const FIRST_TOKENS: usize = 2048;
 const CHECKPOINT_EVERY: usize = 32;
 /// Besides the first, which is near the prompt's end.
 const NEWEST_CHECKPOINTS: usize = 3;
+/// The most copies that a sequence has of a state that cannot be cut back: its own, and its checkpoints.
+pub const STATES_PER_SEQUENCE: usize = 2 + NEWEST_CHECKPOINTS;
 
 /// A whole text, and for how many of its last tokens the logits and the hidden states are wanted.
 pub struct TextToRead {
@@ -51,6 +54,9 @@ pub struct Pool<C: SequenceCache> {
     pub cache: C,
     all: Vec<CachedSequence<C::Checkpoint>>,
     most_tokens: usize,
+    capacity: Capacity,
+    /// It keeps no spare room beyond this.
+    pub most_bytes: usize,
 }
 
 fn total_len(texts: &[TextToRead]) -> usize {
@@ -58,8 +64,8 @@ fn total_len(texts: &[TextToRead]) -> usize {
 }
 
 impl<C: SequenceCache> Pool<C> {
-    pub fn new(cache: C) -> Self {
-        Self { cache, all: Vec::new(), most_tokens: LEAST_TOKENS }
+    pub fn new(cache: C, capacity: Capacity) -> Self {
+        Self { cache, all: Vec::new(), most_tokens: 0, capacity, most_bytes: capacity.spare_bytes }
     }
 
     pub fn living_tokens(&self) -> usize {
@@ -71,7 +77,7 @@ impl<C: SequenceCache> Pool<C> {
         self.try_read(texts).inspect_err(|_| {
             self.cache.clear();
             self.all.clear();
-            self.most_tokens = LEAST_TOKENS;
+            self.most_tokens = 0;
         })
     }
 
@@ -95,20 +101,41 @@ impl<C: SequenceCache> Pool<C> {
     }
 
     fn make_room(&mut self, texts: &[TextToRead]) -> Result<()> {
+        let needed = Room { sequences: texts.len(), tokens: total_len(texts) };
+        if needed.sequences <= self.all.len() && needed.tokens <= self.most_tokens {
+            return Ok(());
+        }
         // Growing may cost a replay of every text, so it leaves room to spare.
         let grown = |size: usize, needed: usize| if needed > size { 2 * needed } else { size };
-        let room = Room {
-            sequences: grown(self.all.len().max(1), texts.len()).min(C::MOST_SEQUENCES),
-            tokens: grown(self.most_tokens, total_len(texts)),
+        let wanted = Room {
+            sequences: grown(self.all.len().max(1), needed.sequences).min(C::MOST_SEQUENCES),
+            tokens: grown(self.most_tokens.max(FIRST_TOKENS), needed.tokens),
         };
-        if room != (Room { sequences: self.all.len(), tokens: self.most_tokens }) {
-            if !self.cache.grow(room)? {
-                self.all.clear();
-            }
-            self.all.resize_with(room.sequences, CachedSequence::empty);
-            self.most_tokens = room.tokens;
+        let room = self.within_limit(needed, wanted);
+        if !self.cache.grow(room)? {
+            self.all.clear();
         }
+        for id in room.sequences..self.all.len() {
+            self.rewind(id, 0)?;
+        }
+        self.all.resize_with(room.sequences, CachedSequence::empty);
+        self.most_tokens = room.tokens;
         Ok(())
+    }
+
+    /// As much of what is `wanted` as the limit allows, tokens first, and in any case what is `needed`.
+    fn within_limit(&self, needed: Room, wanted: Room) -> Room {
+        let Capacity { page_bytes, state_bytes, .. } = self.capacity;
+        let fitting = |taken: usize, each: usize| {
+            self.most_bytes.saturating_sub(taken).checked_div(each).unwrap_or(usize::MAX)
+        };
+        let tokens = match fitting(needed.sequences * state_bytes, page_bytes) {
+            // Branches count their shared prompt once each, and must not grow the cache at every token.
+            tokens if tokens < needed.tokens => needed.tokens + needed.tokens / 8,
+            tokens => tokens.min(wanted.tokens),
+        };
+        let sequences = fitting(tokens * page_bytes, state_bytes).clamp(needed.sequences, wanted.sequences);
+        Room { sequences, tokens }
     }
 
     /// Gives each text a sequence of its own: the closest one, or else a copy of that.
