@@ -256,6 +256,7 @@ fn a_linear_layer_has_the_same_bits_on_each_instruction_set() {
                 cpu.linear(tensor(&x), &cpu.matrix(&[stored]).unwrap(), None)
             };
             for cpu in Cpu::all(arithmetic) {
+                println!("{rows} rows on {}", cpu.name());
                 assert_close(product(cpu), product(Cpu::new(arithmetic)), 0.0);
             }
         }

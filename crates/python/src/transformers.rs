@@ -81,7 +81,7 @@ impl SequenceCache for TorchCache {
 
     const MOST_SEQUENCES: usize = 1024;
 
-    fn grow(&mut self, _: Room) -> Result<bool> {
+    fn grow(&mut self, _: Room, _: usize) -> Result<bool> {
         Ok(true)
     }
 

@@ -34,6 +34,8 @@ pub struct LlamaCache {
     window: Option<usize>,
     /// Made for the first pass, and made again when a pass needs a larger one.
     context: Option<Context>,
+    /// How many that has room for.
+    sequences: usize,
 }
 
 fn failed(error: impl std::fmt::Display) -> Error {
@@ -43,12 +45,12 @@ fn failed(error: impl std::fmt::Display) -> Error {
 impl LlamaCache {
     pub fn new(model: Arc<LlamaModel>, precision: Precision, origin: Origin, kernels: String) -> Self {
         let window = file::number(&model, "attention.sliding_window").filter(|_| !model.is_hybrid());
-        Self { model, precision, origin, kernels, window, context: None }
+        Self { model, precision, origin, kernels, window, context: None, sequences: 0 }
     }
 
     /// Reads two tokens to see what they take, since the header does not say which layers keep keys and values.
     pub fn costs(&mut self) -> Result<Capacity> {
-        self.grow(Room { sequences: 1, tokens: 2 })?;
+        self.grow(Room { sequences: 1, tokens: 2 }, 0)?;
         let mut bytes_after = |held: usize| {
             self.read(&[Reading { id: 0, tokens: &[0, 0][..=held], held, logits: 1, hidden_states: 0 }])?;
             let flags = LlamaStateSeqFlags::empty();
@@ -66,6 +68,19 @@ impl LlamaCache {
         })
     }
 
+    /// Every sequence that holds something, if they fit in `most_bytes`. Copying them is far quicker than a replay.
+    fn save_all(&mut self, most_bytes: usize) -> Option<Vec<(i32, SeqState)>> {
+        let (ids, whole) = (0..self.sequences as i32, LlamaStateSeqFlags::empty());
+        self.context.as_mut()?.with_dependent_mut(|_, context| {
+            let ids: Vec<i32> = ids.filter(|&id| context.kv_cache_seq_pos_max(id) >= 0).collect();
+            let bytes: usize = ids.iter().map(|&id| context.state_seq_get_size_ext(id, whole)).sum();
+            if bytes > most_bytes {
+                return None;
+            }
+            ids.into_iter().map(|id| Some((id, context.state_seq_get(id, whole).ok()?))).collect()
+        })
+    }
+
     fn with_context<T>(&mut self, work: impl FnOnce(&mut LlamaContext) -> T) -> T {
         let context = self.context.as_mut().expect("room is made before anything else");
         context.with_dependent_mut(|_, context| work(context))
@@ -78,7 +93,8 @@ impl SequenceCache for LlamaCache {
     /// llama.cpp's own limit.
     const MOST_SEQUENCES: usize = 256;
 
-    fn grow(&mut self, room: Room) -> Result<bool> {
+    fn grow(&mut self, room: Room, spare_bytes: usize) -> Result<bool> {
+        let saved = self.save_all(spare_bytes);
         self.clear();
         let element = if self.precision == Precision::F32 { KvCacheType::F32 } else { KvCacheType::F16 };
         let threads = rayon::current_num_threads() as i32;
@@ -94,7 +110,15 @@ impl SequenceCache for LlamaCache {
             .with_n_threads_batch(threads);
         let context = Context::try_new(self.model.clone(), |model| model.new_context(&BACKEND, parameters));
         self.context = Some(context.map_err(failed)?);
-        Ok(false)
+        self.sequences = room.sequences;
+        let Some(saved) = saved else { return Ok(false) };
+        Ok(self.with_context(|context| {
+            let is_restored = saved.iter().all(|(id, state)| context.state_seq_set(state, *id).is_ok());
+            if !is_restored {
+                context.clear_kv_cache();
+            }
+            is_restored
+        }))
     }
 
     fn clear(&mut self) {

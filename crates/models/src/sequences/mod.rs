@@ -51,8 +51,8 @@ pub trait SequenceCache: Send + 'static {
     /// The most sequences that it can hold.
     const MOST_SEQUENCES: usize;
 
-    /// Makes room. Returns whether it still holds the sequences that it did.
-    fn grow(&mut self, room: Room) -> Result<bool>;
+    /// Makes room, and may take `spare_bytes` more while it does. Returns whether it still holds the sequences that it did.
+    fn grow(&mut self, room: Room, spare_bytes: usize) -> Result<bool>;
 
     /// Drops every sequence, after a failure that may have left them in any state.
     fn clear(&mut self);

@@ -112,11 +112,12 @@ impl<C: SequenceCache> Pool<C> {
             tokens: grown(self.most_tokens.max(FIRST_TOKENS), needed.tokens),
         };
         let room = self.within_limit(needed, wanted);
-        if !self.cache.grow(room)? {
-            self.all.clear();
-        }
+        let bytes = room.tokens * self.capacity.page_bytes + room.sequences * self.capacity.state_bytes;
         for id in room.sequences..self.all.len() {
             self.rewind(id, 0)?;
+        }
+        if !self.cache.grow(room, self.most_bytes.saturating_sub(bytes))? {
+            self.all.clear();
         }
         self.all.resize_with(room.sequences, CachedSequence::empty);
         self.most_tokens = room.tokens;
