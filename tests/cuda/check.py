@@ -43,7 +43,7 @@ def check_compiling(scratch: Path, name: str) -> None:
     experiment = scratch / f"{name}.toml"
     experiment.write_text(
         f'max_tokens = 2\neos = "ban"\nprompts.file = "{texts.name}"\nmodel = "{MODEL}"\n'
-        '[[arm]]\nname = "edits"\nstrategies = ["penalties:1.1", "greedy"]\n'
+        '[[arm]]\nname = "edits"\nstrategies = ["penalties:1.1", "top_p"]\n'
         '[[arm]]\nname = "beams"\nstrategies = ["beam:12"]\n'
     )
     for index, model in enumerate([MODEL, HERE.parent / "models/gpt2", HERE.parent / "models/gemma3"]):
@@ -59,7 +59,7 @@ def check_a_step(scratch: Path) -> None:
     short, long = (counts(scratch, 90, [*command, str(tokens)]) for tokens in (4, 5))
     step = {key: long[key] - short[key] for key in ("launches", "waits", "bytes_sent", "bytes_fetched")}
     print(f"A greedy step of {LAYERS} layers: {step}")
-    assert step["launches"] <= 9 * LAYERS + 7 and step["waits"] == 1 and step["bytes_fetched"] == 16
+    assert step["launches"] <= 9 * LAYERS + 7 and step["waits"] == 1 and step["bytes_fetched"] <= 64
 
 
 def main() -> None:

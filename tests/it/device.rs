@@ -6,18 +6,25 @@ use std::sync::{Arc, Mutex};
 
 use unloop::testkit::ToyModel;
 use unloop::{Answer, Answers, Batching, Capacity, DeviceRows, Extend, Extended, Job, Logits, Model};
-use unloop::{DeviceRow, Question, Request, Response, Result, Row, Shortlist, Token, Vocabulary};
+use unloop::{
+    DeviceRow, Distribution, Listed, Question, Request, Response, Result, Row, Shortlist, Token, Vocabulary,
+};
 
-use crate::support::{generate_all, job};
+use crate::support::{ROOT, generate_all, job};
 
 /// Chains that a shortlist serves, that need whole rows at once, and that need them after the draw.
-pub const CHAINS: [&str; 12] = [
+pub const CHAINS: [&str; 17] = [
     "greedy",
     "penalties:1.3:frequency=0.2:last_n=-1 + dry + no_repeat_ngram:4 + greedy",
     "penalties:1.2 + top_k:5 + penalties:presence=1 + temperature:0.7",
     "seqrep:3:flag_rewind_mode + greedy",
     "seqrep:3:flag_rewind_mode:repair=soft + top_k:3",
     "phrases:ban=a,the + top_k:250",
+    "rewind:eager + greedy",
+    "dry + temperature:0.6 + top_k:4 + top_p:0.9",
+    "temperature:0.7 + min_p:0.05",
+    "temperature:0.7 + dry + top_k:4",
+    "temperature:1.5 + top_p:0.99 + temperature:0.5",
     "",
     "dry + top_p:0.8",
     "xtc + mirostat",
@@ -25,7 +32,7 @@ pub const CHAINS: [&str; 12] = [
     "seqrep:3:flag_rewind_mode:cut=cheapest + greedy",
     "penalties:1.1 + seqrep:3:flag_rewind_mode:repair=aprad + greedy",
 ];
-const SERVED_BY_SHORTLISTS: usize = 6;
+const SERVED_BY_SHORTLISTS: usize = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Event {
@@ -36,7 +43,7 @@ enum Event {
 
 type Log = Arc<Mutex<Vec<Event>>>;
 
-struct Remote(ToyModel, Log);
+struct Remote<M>(M, Log);
 
 struct RemoteRow(Logits, Log);
 
@@ -45,14 +52,20 @@ impl DeviceRows for RemoteRow {
         let answer = |question: &Question| {
             let mut row = (&*question.rows as &dyn Any).downcast_ref::<Self>().unwrap().0.to_vec();
             let Some(narrowing) = &question.narrowing else { return Answer::Whole(row) };
-            let favourite = ranked(&row)[0];
-            narrowing
-                .edits
-                .iter()
-                .for_each(|&(token, edit)| row[token as usize] = edit.apply(row[token as usize]));
+            let (unedited, before) = (row.clone(), ranked(&row));
+            for &(token, edit) in &narrowing.edits {
+                row[token as usize] = edit.apply(row[token as usize]);
+            }
+            let listed = |(token, logit)| Listed { token, logit, unedited: unedited[token as usize] };
+            let log_normaliser = |temperature: f32| {
+                Distribution::new(&Vec::from_iter(row.iter().map(|logit| logit / temperature)))
+                    .log_normaliser()
+            };
             Answer::Narrowed(Shortlist {
-                favourite,
-                best: ranked(&row).into_iter().take(narrowing.count).collect(),
+                best: ranked(&row).into_iter().take(narrowing.count).map(listed).collect(),
+                favourite: before[0],
+                runner_up: before[1].1,
+                log_normaliser: narrowing.normaliser_at.map(log_normaliser),
             })
         };
         let (answers, log) = (questions.iter().map(answer).collect(), self.1.clone());
@@ -71,8 +84,8 @@ fn ranked(row: &[f32]) -> Vec<(Token, f32)> {
     ranked
 }
 
-impl Model for Remote {
-    type Snapshot = Vec<Token>;
+impl<M: Model> Model for Remote<M> {
+    type Snapshot = M::Snapshot;
 
     fn vocabulary(&self) -> &Arc<Vocabulary> {
         self.0.vocabulary()
@@ -82,19 +95,19 @@ impl Model for Remote {
         Capacity { is_asynchronous: true, ..self.0.capacity() }
     }
 
-    fn empty(&self) -> Vec<Token> {
-        Vec::new()
+    fn empty(&self) -> M::Snapshot {
+        self.0.empty()
     }
 
-    fn prefix(&self, of: &Vec<Token>, len: usize) -> Vec<Token> {
-        of[..len].to_vec()
+    fn prefix(&self, of: &M::Snapshot, len: usize) -> M::Snapshot {
+        self.0.prefix(of, len)
     }
 
-    fn extend(&mut self, batch: &[Extend<Vec<Token>>]) -> Result<Vec<Extended<Vec<Token>>>> {
+    fn extend(&mut self, batch: &[Extend<M::Snapshot>]) -> Result<Vec<Extended<M::Snapshot>>> {
         self.extend_by_forward(batch)
     }
 
-    fn forward(&mut self, batch: &[Request<Vec<Token>>]) -> Result<Vec<Response<Vec<Token>>>> {
+    fn forward(&mut self, batch: &[Request<M::Snapshot>]) -> Result<Vec<Response<M::Snapshot>>> {
         self.1.lock().unwrap().push(Event::Pass);
         let mut responses = self.0.forward(batch)?;
         for row in responses.iter_mut().flat_map(|response| &mut response.rows) {
@@ -130,11 +143,44 @@ fn a_device_changes_no_text_and_no_trace() {
 
 #[test]
 fn a_step_is_one_read_of_shortlists_while_the_other_half_s_pass_runs() {
-    let events = compare(&CHAINS[..SERVED_BY_SHORTLISTS], 24, false);
+    let events = compare(&CHAINS[..SERVED_BY_SHORTLISTS], 16, false);
     assert!(
         !events.iter().any(|event| matches!(event, Event::Asked { whole_rows: 1.. })),
         "a whole row came back"
     );
     let turn = [Event::Asked { whole_rows: 0 }, Event::Pass, Event::Collected];
     assert_eq!(events[1..31], turn.repeat(10));
+}
+
+#[test]
+fn a_filter_by_probability_fetches_a_whole_row_only_where_it_keeps_many_tokens() {
+    let load = || unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let whole_rows = |chain: &str| {
+        let (mut host, mut remote) = (load(), Remote(load(), Log::default()));
+        let mut jobs = [job(&host, "The ferry", chain, 200)];
+        jobs[0].limits.ban_eos = true;
+        let texts = generate_all(&mut remote, &jobs, Batching::default()).0;
+        assert_eq!(texts, generate_all(&mut host, &jobs, Batching::default()).0, "{chain}");
+        remote.1.lock().unwrap().iter().filter(|event| **event == Event::Asked { whole_rows: 1 }).count()
+    };
+    for filter in ["top_p:0.9", "min_p:0.05"] {
+        let [cold, _, _, hot] =
+            [0.1, 0.7, 1.5, 20.0].map(|t| whole_rows(&format!("temperature:{t} + {filter}")));
+        assert!(cold <= 2 && hot == 200, "{filter}: {cold} and {hot}");
+    }
+}
+
+#[test]
+fn a_judge_fetches_no_row_and_gives_the_same_scores() {
+    let (mut host, mut remote) = (ToyModel::new(0), Remote(ToyModel::new(0), Log::default()));
+    // The model never says token 17 here.
+    let tokens = [8, 1, 2, 17, 3];
+    fn scores<M: Model>(model: &mut M, tokens: &[Token]) -> Vec<f32> {
+        let extend = Extend { snapshot: model.empty(), tokens, logits: tokens.len() };
+        let rows = model.forward(&[Request { extend, wants_hidden_states: false }]).unwrap().remove(0).rows;
+        let targets: Vec<_> = rows.into_iter().zip(tokens[1..].iter().copied()).collect();
+        Row::log_probabilities(&targets).unwrap().into_iter().map(|score| score as f32).collect()
+    }
+    assert_eq!(scores(&mut remote, &tokens), scores(&mut host, &tokens));
+    assert_eq!(*remote.1.lock().unwrap(), [Event::Pass, Event::Asked { whole_rows: 0 }, Event::Collected]);
 }

@@ -23,7 +23,7 @@ mod text;
 pub use backtrack::{Cut, Repair, Site};
 pub use error::{Error, Result, suggest};
 pub use inspect::{Explanation, Stage, bias, explain, wilson_interval};
-pub use model::{Answer, Answers, DeviceRow, DeviceRows, Question, Row, Shortlist};
+pub use model::{Answer, Answers, DeviceRow, DeviceRows, Listed, Question, Row, Shortlist};
 pub use model::{AnyModel, HiddenState, HiddenStates, Request, Response, SecondModel, TableModel};
 pub use model::{Capacity, Extend, Extended, Model, Precision, Provenance, read_logits};
 pub use registry::{Named, Registry};

@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use unloop_core::{Distribution, Error, Extend, Message, Model, Prompt, Result, Token, Vocabulary, failure};
+use unloop_core::{Error, Extend, Message, Model, Prompt, Request, Result, Row, Token, Vocabulary, failure};
 
 /// Tokens in one pass. Each gets a row of logits, so this bounds the memory.
 const PASS_TOKENS: usize = 256;
@@ -145,17 +144,19 @@ fn pass<M: Model>(
         tokens: &window.tokens[window.read..end],
         logits: (end + 1).saturating_sub(window.first_scored).min(end - window.read),
     });
-    let results = model.extend(&batch.collect::<Vec<_>>())?;
+    let requests: Vec<_> = batch.map(|extend| Request { extend, wants_hidden_states: false }).collect();
+    let results = model.forward(&requests)?;
+    let mut targets = Vec::new();
+    for ((window, &end), result) in windows.iter().zip(&ends).zip(&results) {
+        let tokens = &window.tokens[end + 1 - result.rows.len()..=end];
+        targets.extend(result.rows.iter().cloned().zip(tokens.iter().copied()));
+    }
+    let mut log_probabilities = Row::log_probabilities(&targets)?.into_iter();
 
     let mut scores = Vec::new();
     for ((window, end), result) in windows.iter_mut().zip(ends).zip(results) {
-        let targets = &window.tokens[end + 1 - result.logits.len()..=end];
-        let nll = result
-            .logits
-            .par_iter()
-            .zip(targets)
-            .map(|(row, &token)| -Distribution::new(row).log_probability(token) as f32);
-        let nll: Vec<f32> = nll.collect();
+        let nll: Vec<f32> =
+            log_probabilities.by_ref().take(result.rows.len()).map(|log| -log as f32).collect();
         if nll.iter().any(|nll| nll.is_nan()) {
             return Err(failure!("the judge gave a logit that is NaN"));
         }
@@ -172,7 +173,7 @@ mod tests {
     use std::sync::Arc;
 
     use unloop_core::testkit::ToyModel;
-    use unloop_core::{Capacity, Extended};
+    use unloop_core::{Capacity, Distribution, Extended};
 
     use super::*;
 

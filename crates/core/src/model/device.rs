@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use crate::error::Result;
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
 use crate::failure;
-use crate::sampling::{Logits, Narrowing};
+use crate::sampling::{Distribution, Edit, Logits, Narrowing};
 use crate::text::Token;
 
 /// A row of logits, wherever it is.
@@ -55,10 +57,34 @@ pub enum Answer {
 
 /// The best few tokens of a row.
 pub struct Shortlist {
-    /// With their edited logits, in any order. Removed tokens may be among them.
-    pub best: Vec<(Token, f32)>,
+    /// In any order. Removed tokens may be among them.
+    pub best: Vec<Listed>,
     /// The best token before the edits, where NaN beats any number.
     pub favourite: (Token, f32),
+    /// The logit of the best other token then, or minus infinity.
+    pub runner_up: f32,
+    /// If the narrowing asked for it.
+    pub log_normaliser: Option<f64>,
+}
+
+/// A token of a [`Shortlist`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Listed {
+    /// Its id.
+    pub token: Token,
+    /// After the edits.
+    pub logit: f32,
+    /// Before them.
+    pub unedited: f32,
+}
+
+impl Shortlist {
+    /// How far each token's logit was above that of the best other token, before the edits.
+    pub(crate) fn leads(&self) -> Vec<(Token, f32)> {
+        let best_other = |token| if token == self.favourite.0 { self.runner_up } else { self.favourite.1 };
+        let lead = |listed: &Listed| (listed.token, listed.unedited.max(f32::MIN) - best_other(listed.token));
+        self.best.iter().map(lead).collect()
+    }
 }
 
 impl DeviceRow {
@@ -80,12 +106,45 @@ impl DeviceRow {
     pub(crate) fn receive(&self, answer: Option<Answer>) -> Result<Logits> {
         match answer {
             Some(Answer::Whole(values)) => Ok(self.fetched.get_or_init(|| values.into()).clone()),
-            _ => Err(failure!("the device did not answer what it was asked")),
+            _ => Err(unanswered()),
         }
     }
 }
 
 impl Row {
+    /// The log-probability of each token under its row. Rows on a device stay there.
+    pub fn log_probabilities(targets: &[(Self, Token)]) -> Result<Vec<f64>> {
+        let mut questions = Vec::new();
+        for (row, token) in targets {
+            if let Self::Device(row) = row {
+                // Raised above all others, the token comes back with its own logit.
+                let raised =
+                    Narrowing { edits: vec![(*token, Edit::Add(f32::MAX))], count: 1, normaliser_at: None };
+                let summed = Narrowing { edits: Vec::new(), count: 1, normaliser_at: Some(1.0) };
+                questions.extend([raised, summed].map(|narrowing| row.question(Some(narrowing))));
+            }
+        }
+        let mut answers = answers(&questions)?.into_iter();
+        let on_host = |(row, token): &(Self, Token)| match row {
+            Self::Host(logits) => Some(Distribution::new(logits).log_probability(*token)),
+            Self::Device(_) => None,
+        };
+        let mut on_device = |token: Token| match (answers.next(), answers.next()) {
+            (Some(Answer::Narrowed(raised)), Some(Answer::Narrowed(summed))) => {
+                let found = raised.best.iter().find(|listed| listed.token == token);
+                Some(
+                    f64::from(found.map_or(f32::NEG_INFINITY, |listed| listed.unedited))
+                        - summed.log_normaliser?,
+                )
+            }
+            _ => None,
+        };
+        let known: Vec<Option<f64>> = targets.par_iter().map(on_host).collect();
+        let all =
+            known.into_iter().zip(targets).map(|(known, (_, token))| known.or_else(|| on_device(*token)));
+        all.collect::<Option<_>>().ok_or_else(unanswered)
+    }
+
     /// Waits for the device, once, for whichever of these rows of one model are still there.
     pub fn fetch_all(rows: &[Self]) -> Result<Vec<Logits>> {
         let question = |row: &Self| match row {
@@ -93,14 +152,20 @@ impl Row {
             Self::Device(row) => Some(row.question(None)),
         };
         let questions: Vec<Question> = rows.iter().filter_map(question).collect();
-        let mut answers = match questions.first() {
-            Some(first) => first.rows.ask(&questions)()?.into_iter(),
-            None => Vec::new().into_iter(),
-        };
+        let mut answers = answers(&questions)?.into_iter();
         let fetched = |row: &Self| match row {
             Self::Host(logits) => Ok(logits.clone()),
             Self::Device(row) => row.receive(answers.next()),
         };
         rows.iter().map(fetched).collect()
     }
+}
+
+/// Asks, and waits.
+fn answers(questions: &[Question]) -> Result<Vec<Answer>> {
+    questions.first().map_or(Ok(Vec::new()), |first| first.rows.ask(questions)())
+}
+
+pub(crate) fn unanswered() -> Error {
+    failure!("the device did not answer what it was asked")
 }

@@ -9,7 +9,8 @@ mod table;
 
 pub use definition::{Capacity, Extend, Extended, Model, Precision, Provenance};
 pub use definition::{Request, Response, read_logits};
-pub use device::{Answer, Answers, DeviceRow, DeviceRows, Question, Row, Shortlist};
+pub(crate) use device::unanswered;
+pub use device::{Answer, Answers, DeviceRow, DeviceRows, Listed, Question, Row, Shortlist};
 pub use erased::AnyModel;
 pub(crate) use erased::{AnySnapshot, DynModel};
 pub use hidden::{HiddenState, HiddenStates};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Deref;
 
+use super::narrowing::{Extent, LIKELY_ENOUGH, Narrowing, nucleus_len};
 use super::{Distribution, Logits, Mask, simd};
 use crate::text::Token;
 
@@ -51,15 +52,6 @@ fn saturate(old: f32, new: f32) -> f32 {
     if old == f32::NEG_INFINITY || new.is_nan() { old } else { new.clamp(f32::MIN, f32::MAX) }
 }
 
-/// Asks a device for the `count` best tokens once `edits` have been applied. Ties go to the lower id.
-#[derive(Clone, Debug)]
-pub struct Narrowing {
-    /// In the order that they apply.
-    pub edits: Vec<(Token, Edit)>,
-    /// How many tokens to keep.
-    pub count: usize,
-}
-
 /// Logits that are only copied once something changes them.
 #[derive(Clone)]
 enum Values<'a> {
@@ -97,14 +89,6 @@ impl FromIterator<f32> for Values<'_> {
     }
 }
 
-/// What a chain first wanted of the logits.
-#[derive(Clone)]
-pub(crate) enum FirstRead {
-    NotYet,
-    Best(Narrowing),
-    WholeRow,
-}
-
 /// The tokens that could come next. Edits go on one sparse list, applied in order when something
 /// reads the logits. A filter turns the whole vocabulary into a short list.
 #[derive(Clone)]
@@ -115,8 +99,7 @@ pub struct Candidates<'a> {
     edits: Vec<(Token, Edit)>,
     applied: usize,
     masks: Vec<Mask>,
-    /// Only watched in a dry run.
-    first_read: FirstRead,
+    extent: Extent,
 }
 
 impl From<Logits> for Candidates<'_> {
@@ -134,7 +117,7 @@ impl<'a> Candidates<'a> {
             edits: Vec::new(),
             applied: 0,
             masks: Vec::new(),
-            first_read: FirstRead::WholeRow,
+            extent: Extent::Whole,
         }
     }
 
@@ -144,17 +127,21 @@ impl<'a> Candidates<'a> {
             Values::Slice(values) => Values::Slice(values.into_owned().into()),
             Values::Shared(logits) => Values::Shared(logits),
         };
-        let Self { tokens, edits, applied, masks, first_read, .. } = self;
-        Candidates { logits, tokens, edits, applied, masks, first_read }
+        let Self { tokens, edits, applied, masks, extent, .. } = self;
+        Candidates { logits, tokens, edits, applied, masks, extent }
     }
 
     /// Stands in for logits that are not here yet, to learn what a chain will want of them.
     pub(crate) fn dry_run() -> Self {
-        Self { first_read: FirstRead::NotYet, ..Self::narrowed(vec![(0, 0.0)], 0) }
+        Self::narrowed(vec![(0, 0.0)], 0).with_extent(Extent::Unread { divided: None })
     }
 
-    pub(crate) fn first_read(&self) -> &FirstRead {
-        &self.first_read
+    pub(crate) fn with_extent(self, extent: Extent) -> Self {
+        Self { extent, ..self }
+    }
+
+    pub(crate) fn extent(&self) -> &Extent {
+        &self.extent
     }
 
     /// What a narrowing left. The chain is about to make its `edits` edits again, and they are passed over.
@@ -205,8 +192,8 @@ impl<'a> Candidates<'a> {
     }
 
     fn settle(&mut self) {
-        if let FirstRead::NotYet = self.first_read {
-            self.first_read = FirstRead::WholeRow;
+        if let Extent::Unread { .. } = self.extent {
+            self.extent = Extent::Whole;
         }
         if self.applied == self.edits.len() {
             return;
@@ -230,6 +217,45 @@ impl<'a> Candidates<'a> {
     pub fn map(&mut self, change: impl Fn(f32) -> f32) {
         self.settle();
         self.logits = self.logits.iter().map(|&logit| saturate(logit, change(logit))).collect();
+    }
+
+    /// Divides every logit by a positive `temperature`. Unlike [`map`](Self::map), it leaves a GPU's logits there.
+    pub fn divide(&mut self, temperature: f32) {
+        let is_first = matches!(self.extent, Extent::Unread { divided: None }) && temperature > 0.0;
+        self.map(|logit| logit / temperature);
+        if is_first {
+            self.extent = Extent::Unread { divided: Some((temperature, self.edits.len())) };
+        }
+    }
+
+    /// Runs a filter that keeps some of the likeliest tokens. A dry run notes that it can work on the best
+    /// `count`, and on a shortlist it is checked that it has left some of those out.
+    fn keep_top(&mut self, count: Option<usize>, is_by_mass: bool, filter: impl FnOnce(&mut Self)) {
+        if let Extent::Unread { divided } = self.extent
+            && divided.is_none_or(|(_, edits)| edits == self.edits.len())
+        {
+            // Dividing can make a tie of the last token that is kept and the next.
+            let is_sure = count.is_some() && divided.is_none();
+            let narrowing = Narrowing {
+                edits: self.edits.clone(),
+                count: count.map_or(LIKELY_ENOUGH, |count| count.saturating_add(usize::from(!is_sure))),
+                normaliser_at: is_by_mass.then(|| divided.map_or(1.0, |(temperature, _)| temperature)),
+            };
+            self.extent = Extent::Wanted { narrowing, is_sure };
+        }
+        self.settle();
+        if !matches!(self.extent, Extent::Shortlist { .. }) {
+            return filter(self);
+        }
+        let least = self.logits.iter().copied().fold(f32::INFINITY, f32::min);
+        filter(self);
+        let is_enough = least == f32::NEG_INFINITY || self.logits.iter().all(|&logit| logit > least);
+        self.extent = if is_enough { Extent::Whole } else { Extent::TooShort };
+    }
+
+    /// Keeps the tokens that are at least `share` times as likely as the likeliest.
+    pub fn keep_share_of_best(&mut self, share: f32) {
+        self.keep_top(None, false, |all| all.keep_at_least(simd::max(&all.logits) + share.ln()));
     }
 
     /// Gives each remaining token a new logit, from its id and its old one.
@@ -286,10 +312,10 @@ impl<'a> Candidates<'a> {
     /// Keeps the `count` likeliest tokens, and at least one. Ties go to the lower id.
     pub fn keep_best(&mut self, count: usize) {
         let count = count.max(1);
-        if let FirstRead::NotYet = self.first_read {
-            self.first_read = FirstRead::Best(Narrowing { edits: self.edits.clone(), count });
-        }
-        self.settle();
+        self.keep_top(Some(count), false, |all| all.select_best(count));
+    }
+
+    fn select_best(&mut self, count: usize) {
         // The maxima of `count` stretches are `count` logits, so the least of them is a safe floor.
         let stretch = (self.logits.len() / count.saturating_mul(16)).max(1).next_multiple_of(64);
         let maxima: Vec<f32> = self.logits.chunks(stretch).map(simd::max).collect();
@@ -310,6 +336,16 @@ impl<'a> Candidates<'a> {
 
     /// Keeps the shortest run of the likeliest tokens whose probability reaches `mass`.
     pub fn keep_nucleus(&mut self, mass: f64) {
+        let Extent::Shortlist { log_normaliser: Some(log_normaliser) } = self.extent else {
+            return self.keep_top(None, true, |all| all.select_nucleus(mass));
+        };
+        match nucleus_len(&self.logits, log_normaliser, mass) {
+            Some(len) => self.keep_best(len),
+            None => self.extent = Extent::TooShort,
+        }
+    }
+
+    fn select_nucleus(&mut self, mass: f64) {
         let normaliser = self.distribution().log_normaliser();
         // Together, the tokens under this floor hold less than what the nucleus leaves out.
         let floor = normaliser + ((1.0 - mass) / self.logits.len() as f64).ln();

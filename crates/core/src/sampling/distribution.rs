@@ -38,6 +38,8 @@ pub struct Distribution<'a> {
     /// The ids that `logits` belong to, ascending, when they are not the whole vocabulary.
     tokens: Option<&'a [Token]>,
     totals: OnceCell<Totals>,
+    /// The leads that are known without the logits.
+    leads: &'a [(Token, f32)],
 }
 
 impl<'a> Distribution<'a> {
@@ -47,11 +49,11 @@ impl<'a> Distribution<'a> {
     }
 
     pub(crate) fn over(logits: &'a [f32], tokens: Option<&'a [Token]>) -> Self {
-        Self { logits: Source::Here(logits), tokens, totals: OnceCell::new() }
+        Self { logits: Source::Here(logits), tokens, totals: OnceCell::new(), leads: &[] }
     }
 
-    pub(crate) fn deferred(logits: &'a dyn Deref<Target = Logits>) -> Self {
-        Self { logits: Source::Deferred(logits), tokens: None, totals: OnceCell::new() }
+    pub(crate) fn deferred(logits: &'a dyn Deref<Target = Logits>, leads: &'a [(Token, f32)]) -> Self {
+        Self { logits: Source::Deferred(logits), tokens: None, totals: OnceCell::new(), leads }
     }
 
     /// The logits by token id, of a distribution over the whole vocabulary.
@@ -123,6 +125,9 @@ impl<'a> Distribution<'a> {
 
     /// How far the token's logit is above that of the best other token.
     pub fn lead(&self, token: Token) -> f32 {
+        if let Some(&(_, lead)) = self.leads.iter().find(|known| known.0 == token) {
+            return lead;
+        }
         let Some(at) = self.index(token) else { return f32::NEG_INFINITY };
         self.logits[at].max(f32::MIN) - simd::max(&self.logits[..at]).max(simd::max(&self.logits[at + 1..]))
     }

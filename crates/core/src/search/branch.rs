@@ -27,8 +27,9 @@ pub(super) struct Shared {
     /// What the job has cost so far.
     pub draws: AtomicUsize,
     pub rows: AtomicUsize,
-    /// Something reads whole rows after the draw, so a device's shortlists would save nothing.
+    /// Whole rows are so often needed after all that a device's shortlists would save nothing.
     pub reads_whole_rows: AtomicBool,
+    pub missed_shortlists: AtomicUsize,
 }
 
 /// A text with every strategy's state and every model's cache. It has all the methods of [`History`].
@@ -105,6 +106,7 @@ impl Branch {
                 draws: AtomicUsize::new(0),
                 rows: AtomicUsize::new(0),
                 reads_whole_rows: AtomicBool::new(false),
+                missed_shortlists: AtomicUsize::new(0),
             }),
         };
         let links = branch.chain().links().iter().enumerate();

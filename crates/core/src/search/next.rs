@@ -58,7 +58,7 @@ impl Next {
     pub fn model(&self) -> Distribution<'_> {
         match &self.prediction {
             Prediction::Whole(logits) => Distribution::new(logits),
-            Prediction::Shortlisted(shortlisted) => Distribution::deferred(shortlisted),
+            Prediction::Shortlisted(shortlisted) => shortlisted.model(),
         }
     }
 

@@ -64,7 +64,7 @@ fn norm_parts<R: CubeRuntime>(
 
 /// The sum of every unit's `own`.
 #[cube]
-fn total(own: f32) -> f32 {
+pub fn total(own: f32) -> f32 {
     let (mut of_units, mut of_lanes) = (SharedMemory::<f32>::new(UNITS), SharedMemory::<f32>::new(LANES));
     let unit = UNIT_POS as usize;
     of_units[unit] = own;

@@ -14,6 +14,7 @@ use cubecl::prelude::*;
 use cubecl::server::{Handle, ServerError};
 use rayon::prelude::*;
 
+use super::norm::total;
 use super::{Gpu, UNITS, array, dense};
 use crate::{Kernels, Rows};
 
@@ -43,18 +44,58 @@ pub struct SelectionRequest<'a, R: CubeRuntime> {
     pub rows: &'a Rows<Gpu<R>>,
     /// The index of the row that is wanted.
     pub row: usize,
-    /// The changes to make, by column and in order, and how many of the greatest values to return.
     /// `None` returns the row as it is.
-    pub best: Option<(Vec<(u32, Change)>, usize)>,
+    pub best: Option<BestRequest>,
+}
+
+/// Asks for the greatest values of a row.
+pub struct BestRequest {
+    /// What is changed first, by column and in order.
+    pub changes: Vec<(u32, Change)>,
+    /// How many values to return.
+    pub count: usize,
+    /// Also asks for the log of the sum of e^(value / this), over the changed row.
+    pub temperature: Option<f32>,
 }
 
 /// What comes back for a [`SelectionRequest`].
 pub enum SelectionReply {
     /// The whole row, unchanged.
     Row(Vec<f32>),
-    /// Columns with their values: the greatest before the changes, and then the greatest after them.
     /// Ties go to the lower column, and NaN beats any number.
-    Best(Vec<(u32, f32)>),
+    Best {
+        /// The two greatest before the changes, if the row has two.
+        before: Vec<Found>,
+        /// The greatest after them.
+        after: Vec<Found>,
+        /// If a temperature was given.
+        log_sum: Option<f64>,
+    },
+}
+
+/// A column, its value, and its value before the changes.
+pub type Found = (u32, f32, f32);
+
+/// A row's reply is a list of places, each with the bits of a [`Found`]. The two from before the changes come
+/// first, and the last place has the sum.
+const PLACE_WORDS: usize = 3;
+const PLACES_BEFORE: usize = 2;
+
+fn best_reply(
+    places: &[[u32; PLACE_WORDS]],
+    width: usize,
+    count: usize,
+    temperature: Option<f32>,
+) -> SelectionReply {
+    let found = |&[column, value, unchanged]: &[u32; PLACE_WORDS]| {
+        (column, f32::from_bits(value), f32::from_bits(unchanged))
+    };
+    let [greatest, sum] = [places[PLACES_BEFORE][1], places[places.len() - 1][0]].map(f32::from_bits);
+    SelectionReply::Best {
+        before: places[..PLACES_BEFORE.min(width)].iter().map(found).collect(),
+        after: places[PLACES_BEFORE..][..count.min(width)].iter().map(found).collect(),
+        log_sum: temperature.map(|temperature| f64::from(greatest / temperature) + f64::from(sum).ln()),
+    }
 }
 
 impl<R: CubeRuntime> Gpu<R> {
@@ -64,10 +105,11 @@ impl<R: CubeRuntime> Gpu<R> {
         requests: &[SelectionRequest<R>],
     ) -> impl FnOnce() -> io::Result<Vec<SelectionReply>> + Send + use<R> {
         let (narrow, whole): (Vec<_>, Vec<_>) = requests.iter().partition(|request| request.best.is_some());
-        let counts: Vec<_> =
-            requests.iter().map(|request| request.best.as_ref().map(|best| best.1)).collect();
+        let wanted =
+            |request: &SelectionRequest<R>| request.best.as_ref().map(|best| (best.count, best.temperature));
+        let wanted: Vec<_> = requests.iter().map(wanted).collect();
         let width = requests[0].rows.dims()[1];
-        let places = 1 + counts.iter().flatten().max().unwrap_or(&0);
+        let places = PLACES_BEFORE + wanted.iter().flatten().fold(1, |most, best| best.0.max(most)) + 1;
         let has_whole_rows = !whole.is_empty();
         let read = self.run(|| {
             let best = (!narrow.is_empty()).then(|| self.best(&narrow, places).handle);
@@ -79,18 +121,15 @@ impl<R: CubeRuntime> Gpu<R> {
             let bytes = cubecl::future::block_on(read);
             faults.check()?;
             let bytes = bytes.map_err(io::Error::other)?;
-            let mut best = bytes[0].chunks(8 * places).map(bytemuck::pod_collect_to_vec::<u8, [u32; 2]>);
+            let mut best = bytes[0].chunks(4 * PLACE_WORDS * places).map(bytemuck::pod_collect_to_vec);
             let whole_rows: &[u8] = if has_whole_rows { &bytes[bytes.len() - 1] } else { &[] };
             let rows: Vec<_> = whole_rows.par_chunks(4 * width).map(bytemuck::pod_collect_to_vec).collect();
             let mut rows = rows.into_iter();
-            let pair = |&[column, bits]: &[u32; 2]| (column, f32::from_bits(bits));
-            let reply = |count: Option<usize>| match count {
-                Some(count) => {
-                    Some(SelectionReply::Best(best.next()?[..=count.min(width)].iter().map(pair).collect()))
-                }
+            let reply = |wanted| match wanted {
+                Some((count, temperature)) => Some(best_reply(&best.next()?, width, count, temperature)),
                 None => rows.next().map(SelectionReply::Row),
             };
-            counts
+            wanted
                 .into_iter()
                 .map(reply)
                 .collect::<Option<_>>()
@@ -99,17 +138,20 @@ impl<R: CubeRuntime> Gpu<R> {
     }
 
     fn best(&self, requests: &[&SelectionRequest<R>], places: usize) -> CubeTensor<R> {
-        let rows = gather(self, requests);
         let width = requests[0].rows.dims()[1];
-        let found = self.empty([requests.len(), 2 * places], DType::U32);
-        let find = |first: usize, end: usize| {
-            let (count, dim) = (CubeCount::new_1d(requests.len() as u32), CubeDim::new_1d(UNITS as u32));
+        let found = self.empty([requests.len(), PLACE_WORDS * places], DType::U32);
+        let (cubes, units) = (CubeCount::new_1d(requests.len() as u32), CubeDim::new_1d(UNITS as u32));
+        let unchanged = gather(self, requests);
+        let find = |rows: &CubeTensor<R>, first: usize, count: usize| {
+            let [rows, unchanged, found] = [rows, &unchanged, &found].map(array);
+            let end = first + count.min(width);
             take_greatest::launch(
                 &self.client,
-                count,
-                dim,
-                array(&rows),
-                array(&found),
+                cubes.clone(),
+                units,
+                rows,
+                unchanged,
+                found,
                 width,
                 places,
                 first,
@@ -119,7 +161,7 @@ impl<R: CubeRuntime> Gpu<R> {
 
         let mut list = Vec::new();
         for (row, request) in requests.iter().enumerate() {
-            list.extend(request.best.iter().flat_map(|best| &best.0).map(|&(column, change)| {
+            list.extend(request.best.iter().flat_map(|best| &best.changes).map(|&(column, change)| {
                 let (kind, number) = match change {
                     Change::Remove => (REMOVE, 0.0),
                     Change::Add(amount) => (ADD, amount),
@@ -131,12 +173,22 @@ impl<R: CubeRuntime> Gpu<R> {
         // The sort is stable, so that one value's changes keep their order.
         list.sort_by_key(|entry| entry[0]);
 
-        find(0, 1);
+        find(&unchanged, 0, PLACES_BEFORE);
+        let mut rows = unchanged.clone();
         if !list.is_empty() {
+            rows = gather(self, requests);
             let (count, dim) = self.spread(list.len());
             apply::launch(&self.client, count, dim, array(&self.upload(list.as_flattened())), array(&rows));
         }
-        find(1, places.min(1 + width));
+        find(&rows, PLACES_BEFORE, places - PLACES_BEFORE - 1);
+
+        let temperatures = requests.iter().map(|request| request.best.as_ref()?.temperature);
+        if temperatures.clone().any(|temperature| temperature.is_some()) {
+            let bits: Vec<u32> =
+                temperatures.map(|temperature| temperature.unwrap_or(1.0).to_bits()).collect();
+            let [rows, temperatures, found] = [&rows, &self.upload(&bits), &found].map(array);
+            sum_exponentials::launch(&self.client, cubes, units, rows, temperatures, found, width, places);
+        }
         found
     }
 }
@@ -233,6 +285,7 @@ fn reduce_best(
 #[cube(launch)]
 fn take_greatest(
     rows: &Array<u32>,
+    unchanged: &Array<u32>,
     found: &mut Array<u32>,
     width: usize,
     places: usize,
@@ -259,8 +312,10 @@ fn take_greatest(
         let (taken_rank, taken) = (ranks[0], columns[0]);
         let owner = taken as usize % UNITS;
         if unit == owner {
-            found[2 * (CUBE_POS * places + place)] = taken;
-            found[2 * (CUBE_POS * places + place) + 1] = rows[start + taken as usize];
+            let at = PLACE_WORDS * (CUBE_POS * places + place);
+            found[at] = taken;
+            found[at + 1] = rows[start + taken as usize];
+            found[at + 2] = unchanged[start + taken as usize];
         }
         let mut next_rank = 0u32;
         let mut next_column = 0u32;
@@ -276,5 +331,32 @@ fn take_greatest(
             own_rank = ranks[0];
             own_column = columns[0];
         }
+    }
+}
+
+/// Puts in each row's last place the sum of e^((value - the greatest) / temperature).
+#[cube(launch)]
+fn sum_exponentials(
+    rows: &Array<u32>,
+    temperatures: &Array<f32>,
+    found: &mut Array<u32>,
+    width: usize,
+    places: usize,
+) {
+    let greatest = f32::reinterpret(found[PLACE_WORDS * (CUBE_POS * places + PLACES_BEFORE) + 1]);
+    let temperature = temperatures[CUBE_POS];
+    let mut own = 0.0f32;
+    for first_column in range_stepped(UNIT_POS as usize, width, comptime!(LOADS_AT_ONCE * UNITS)) {
+        #[unroll]
+        for load in 0..LOADS_AT_ONCE {
+            let column = first_column + load * UNITS;
+            let bits = rows[CUBE_POS * width + usize::min(column, width - 1)];
+            let term = f32::exp((f32::reinterpret(bits) - greatest) / temperature);
+            own += select(column < width && bits != REMOVED, term, 0.0);
+        }
+    }
+    let sum = total(own);
+    if UNIT_POS == 0 {
+        found[PLACE_WORDS * ((CUBE_POS + 1) * places - 1)] = u32::reinterpret(sum);
     }
 }

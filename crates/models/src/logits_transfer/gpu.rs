@@ -5,11 +5,11 @@ use std::io;
 use std::sync::Arc;
 
 use unloop_core::{
-    Answer, Answers, DeviceRow, DeviceRows, Edit, Error, Narrowing, Question, Result, Row, Shortlist, Token,
-    failure,
+    Answer, Answers, DeviceRow, DeviceRows, Edit, Error, Listed, Narrowing, Question, Result, Row, Shortlist,
+    Token, failure,
 };
 use unloop_kernels::Rows;
-use unloop_kernels::gpu::{Change, Gpu, Runtime, SelectionReply, SelectionRequest};
+use unloop_kernels::gpu::{BestRequest, Change, Gpu, Runtime, SelectionReply, SelectionRequest};
 
 struct PassLogits<R: Runtime> {
     gpu: Gpu<R>,
@@ -49,14 +49,26 @@ fn request<R: Runtime>(question: &Question) -> SelectionRequest<'_, R> {
         Edit::Add(amount) => (token, Change::Add(amount)),
         Edit::Divide(divisor) => (token, Change::Divide(divisor)),
     };
-    let best = |Narrowing { edits, count }: &Narrowing| (edits.iter().map(change).collect(), *count);
+    let best = |narrowing: &Narrowing| BestRequest {
+        changes: narrowing.edits.iter().map(change).collect(),
+        count: narrowing.count,
+        temperature: narrowing.normaliser_at,
+    };
     SelectionRequest { rows: &pass.rows, row: question.row, best: question.narrowing.as_ref().map(best) }
 }
 
 fn answer(reply: SelectionReply) -> Answer {
     match reply {
         SelectionReply::Row(values) => Answer::Whole(values),
-        SelectionReply::Best(mut best) => Answer::Narrowed(Shortlist { favourite: best.remove(0), best }),
+        SelectionReply::Best { before, after, log_sum } => Answer::Narrowed(Shortlist {
+            best: after
+                .into_iter()
+                .map(|(token, logit, unedited)| Listed { token, logit, unedited })
+                .collect(),
+            favourite: (before[0].0, before[0].1),
+            runner_up: before.get(1).map_or(f32::NEG_INFINITY, |found| found.1),
+            log_normaliser: log_sum,
+        }),
     }
 }
 
@@ -64,6 +76,7 @@ fn answer(reply: SelectionReply) -> Answer {
 mod tests {
     use rand::RngExt;
     use rand::seq::IndexedRandom;
+    use unloop_core::Distribution;
     use unloop_core::testkit::seeded;
     use unloop_kernels::Kernels;
 
@@ -105,19 +118,33 @@ mod tests {
                 Question {
                     rows: pass.clone(),
                     row,
-                    narrowing: (count > 9).then_some(Narrowing { edits, count }),
+                    narrowing: (count > 9).then_some(Narrowing { edits, count, normaliser_at: Some(0.5) }),
                 }
             });
             for (answer, question) in pass.ask(&questions)().unwrap().into_iter().zip(questions) {
                 let mut row = values[question.row * width..][..width].to_vec();
                 match (answer, question.narrowing) {
                     (Answer::Whole(whole), None) => assert_eq!(whole, row),
-                    (Answer::Narrowed(Shortlist { favourite, best }), Some(Narrowing { edits, count })) => {
-                        assert_eq!(favourite, ranked(&row)[0]);
+                    (Answer::Narrowed(shortlist), Some(Narrowing { edits, count, .. })) => {
+                        let (unedited, before) = (row.clone(), ranked(&row));
+                        assert_eq!(shortlist.favourite, before[0]);
+                        assert_eq!(
+                            shortlist.runner_up,
+                            before.get(1).map_or(f32::NEG_INFINITY, |second| second.1)
+                        );
                         for &(token, edit) in &edits {
                             row[token as usize] = edit.apply(row[token as usize]);
                         }
-                        assert_eq!(best, ranked(&row)[..count.min(width)], "width {width}");
+                        let listed =
+                            |(token, logit)| Listed { token, logit, unedited: unedited[token as usize] };
+                        let best: Vec<Listed> = ranked(&row).into_iter().take(count).map(listed).collect();
+                        assert_eq!(shortlist.best, best, "width {width}");
+                        if best[0].logit.abs() < 100.0 {
+                            let colder: Vec<f32> = row.iter().map(|logit| logit / 0.5).collect();
+                            let error = shortlist.log_normaliser.unwrap()
+                                - Distribution::new(&colder).log_normaliser();
+                            assert!(error.abs() < 1e-5, "{error} at width {width}");
+                        }
                     }
                     _ => panic!("the answer is not of the kind that was asked for"),
                 }

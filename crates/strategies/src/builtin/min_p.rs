@@ -21,8 +21,7 @@ impl Strategy for MinP {
 
     fn adjust(&self, _: &(), _: &Path, next: &mut Candidates) {
         if self.p > 0.0 {
-            let floor = next.distribution().max() + self.p.ln();
-            next.keep_at_least(floor);
+            next.keep_share_of_best(self.p);
         }
     }
 }
