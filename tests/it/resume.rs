@@ -279,6 +279,29 @@ fn texts_that_the_context_had_no_room_for_are_named() {
 }
 
 #[test]
+fn a_conversation_s_files_grow_no_faster_than_it_does() {
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "model").edit("model/config.json", "512", "16384");
+    desk.write(
+        "a.toml",
+        "model = 'model'\nmax_tokens = 5\neos = 'ban'\nprompts.file = 'p.jsonl'\narm = [{name = 'a'}]",
+    );
+    let [short, long] = [20, 40].map(|turns: usize| {
+        let asked: Vec<String> = (0..turns).map(|turn| format!("{turn:>250}").replace(' ', "q")).collect();
+        desk.write("p.jsonl", &serde_json::json!({"turns": asked}).to_string());
+        desk.run(&format!("run a.toml --out {turns}"));
+        desk.read(&format!("{turns}/generations.jsonl")).len()
+    });
+    assert!(long < 2 * short, "{short} bytes, and then {long}");
+    desk.write("copy/manifest.json", &desk.read("40/manifest.json"));
+    desk.write("copy/generations.jsonl", &desk.read("40/generations.jsonl"));
+    for folder in ["40", "copy"] {
+        let (report, _) = desk.run(&format!("report {folder}"));
+        assert!(!report.contains("failed"), "{report}");
+    }
+}
+
+#[test]
 fn two_runs_cannot_write_one_folder() {
     let (desk, _) = unbroken(EXPERIMENT);
     let lock = std::fs::File::open(desk.path("whole/.lock")).unwrap();

@@ -8,7 +8,7 @@ use unloop_core::{AnyModel, Batching, Cache, Finish, Finished, Generation, Promp
 use super::plan::Plan;
 use crate::dataset::PromptText;
 use crate::host::Host;
-use crate::store::{Appender, Index, Task, Work};
+use crate::store::{Appender, Index, Record, Task, Work};
 
 /// A generation in flight.
 struct Pending {
@@ -17,6 +17,8 @@ struct Pending {
     prompt: Arc<Prompt>,
     /// The arm's outputs earlier in the conversation.
     outputs: Vec<String>,
+    /// The turn before, if this process made it.
+    previous: Option<Record>,
 }
 
 pub struct Generator<'a> {
@@ -59,7 +61,7 @@ impl<'a> Generator<'a> {
                 && let Some(start) = starts.next()
             {
                 if !plan.stored.onward(start).all(|task| self.index.has(plan.stored.key(task))) {
-                    self.proceed(start, Vec::new(), Cache::default())?;
+                    self.proceed(start, Vec::new(), None, Cache::default())?;
                 }
             }
             let in_flight: usize =
@@ -86,21 +88,30 @@ impl<'a> Generator<'a> {
     }
 
     /// Submits the first task from `from` on that has no generation yet.
-    fn proceed(&mut self, from: Task, mut outputs: Vec<String>, cache: Cache) -> Result<()> {
+    fn proceed(
+        &mut self,
+        from: Task,
+        mut outputs: Vec<String>,
+        mut previous: Option<Record>,
+        cache: Cache,
+    ) -> Result<()> {
         for task in self.plan.stored.onward(from) {
             if self.index.has(self.plan.stored.key(task)) {
                 outputs.push(self.index.read(&[self.plan.stored.key(task)])?.remove(0).generation.text);
+                previous = None;
                 continue;
             }
             let prompt_text = self.plan.conversations[task.conversation].ask(task.turn, &outputs);
             let job = self.plan.job(task, &prompt_text);
             let prompt = job.as_ref().map(|job| job.prompt.clone()).unwrap_or_default();
             let outgrown = prompt.tokens.len() > self.plan.models[task.model].context;
-            let pending = Pending { task, prompt_text, prompt, outputs };
+            let pending = Pending { task, prompt_text, prompt, outputs, previous };
             match job {
                 // The arm's own replies have filled the context.
                 Ok(_) if outgrown => {
-                    self.write(&pending, Generation::of(String::new(), Vec::new(), Finish::Context))?
+                    previous = Some(
+                        self.write(&pending, Generation::of(String::new(), Vec::new(), Finish::Context))?,
+                    );
                 }
                 Ok(job) => {
                     self.scheduler.submit(pending, job, cache);
@@ -118,28 +129,28 @@ impl<'a> Generator<'a> {
         let text = generation.text.clone();
         let failed = generation.finish == Finish::Error;
         let next = Task { turn: pending.task.turn + 1, ..pending.task };
-        self.write(&pending, generation)?;
+        let record = self.write(&pending, generation)?;
         if !failed {
             pending.outputs.push(text);
-            return self.proceed(next, pending.outputs, cache);
+            return self.proceed(next, pending.outputs, Some(record), cache);
         }
         for task in self.plan.stored.onward(next) {
             let prompt_text = self.plan.conversations[task.conversation].ask(task.turn, &pending.outputs);
-            let orphan = Pending { task, prompt_text, prompt: Arc::default(), outputs: Vec::new() };
+            let orphan =
+                Pending { task, prompt_text, prompt: Arc::default(), outputs: Vec::new(), previous: None };
             self.write(&orphan, Generation::failed("an earlier turn of its conversation failed"))?;
         }
         Ok(())
     }
 
-    fn write(&mut self, pending: &Pending, generation: Generation) -> Result<()> {
+    fn write(&mut self, pending: &Pending, generation: Generation) -> Result<Record> {
         self.done += 1;
         self.first_error = self.first_error.take().or(generation.error.clone());
         self.failed += usize::from(generation.finish == Finish::Error);
-        self.out.append(&self.plan.record(
-            pending.task,
-            pending.prompt_text.clone(),
-            pending.prompt.tokens.clone(),
-            generation,
-        ))
+        let tokens = pending.prompt.tokens.clone();
+        let record = self.plan.record(pending.task, pending.prompt_text.clone(), tokens, generation);
+        let carried = pending.previous.as_ref().and_then(|previous| record.carried_from(previous));
+        self.out.append(carried.as_ref().unwrap_or(&record))?;
+        Ok(record)
     }
 }

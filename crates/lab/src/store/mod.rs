@@ -1,6 +1,7 @@
 //! The run folder. It has one rule: what costs work is only ever appended, to `store/`, in a file for each
 //! writer. Everything else in the folder is a view of that, which the latest plan picks out.
 
+mod carried;
 mod earlier;
 mod folder;
 mod index;

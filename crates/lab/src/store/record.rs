@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
 
+use super::carried::Carried;
 use crate::check::Reading;
 
 /// The name of the row for the dataset's references.
@@ -58,6 +59,9 @@ pub struct Record {
     pub opens_thinking: bool,
     /// The whole prompt, as the model read it.
     pub prompt_tokens: Vec<Token>,
+    /// In the file of a long conversation, this stands for `messages` and `prompt_tokens`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Carried>,
     /// The text, its tokens, its rewinds and why it ended.
     #[serde(flatten)]
     pub generation: Generation,
@@ -102,6 +106,7 @@ impl Record {
             is_unchecked: false,
             opens_thinking: prompt_end.trim_ascii_end().ends_with(b"<think>"),
             prompt_tokens,
+            carried: None,
             generation,
             token_bytes,
             prompt_key: String::new(),

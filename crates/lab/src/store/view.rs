@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use unloop_core::{Result, mistake};
 
+use super::carried::Restorer;
 use super::earlier::{self, Merged};
 use super::folder::{GENERATIONS, REFERENCES};
 use super::index::Standing;
@@ -68,7 +69,12 @@ impl View {
     }
 
     /// Visits the generations, failed ones included, in the plan's order.
-    pub fn generations(&self, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+    pub fn generations(&self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        let mut restorer = Restorer::default();
+        self.generations_as_written(|record| visit(restorer.restore(record)))
+    }
+
+    fn generations_as_written(&self, visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
         match &self.source {
             Source::Store { plan, index, shard } => {
                 read(plan, index, plan.tasks(*shard).map(|task| (task, plan.key(task))), visit)
@@ -115,7 +121,7 @@ impl View {
         }
         let written = |outcome: io::Result<()>| outcome.map_err(|error| unloop_core::failure!("{error}"));
         folder.replace(GENERATIONS, |out| {
-            self.generations(|record| written(write_line(out, &record))).map_err(io::Error::other)
+            self.generations_as_written(|record| written(write_line(out, &record))).map_err(io::Error::other)
         })?;
         folder.replace(REFERENCES, |out| {
             self.references(|record| written(write_line(out, &record))).map_err(io::Error::other)
