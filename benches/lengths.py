@@ -42,7 +42,7 @@ def seconds(binary: str, model: Path, spec: str, length: int) -> float | None:
     """The processor's time for `length` draws, or None if the text ended early. A small model runs out of
     new things to say, so a detector discards more of a longer text, and each draw is a step of the model."""
     command = [binary, "generate", "-m", str(model), "--prompt-ids", "2", "--threads", "1", "--json"]
-    command += ["-s", spec.format(model=model), "--max-tokens", str(length)]
+    command += ["-s", spec.format(model=model), "--max-tokens", str(length), "--max-draws", str(length)]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = subprocess.run(command, check=True, capture_output=True).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

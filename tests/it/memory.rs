@@ -33,6 +33,28 @@ fn a_tenth_of_the_worst_case_gives_the_same_texts_within_its_limit() {
     assert!(watched.widest_pass > jobs.len() / 10, "texts were let in by their worst case");
 }
 
+#[test]
+fn branches_that_are_read_again_share_their_prompt_again() {
+    let load = || unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let mut watched = Watched { model: load(), most_bytes: 0, widest_pass: 0 };
+    let mut jobs = ["a", "b", "c"].map(|letter| job(&watched, &letter.repeat(160), "best_of:8", 340));
+    for job in &mut jobs {
+        job.limits.ban_eos = true;
+    }
+    // Room for two jobs to begin, and for one to end.
+    let limit = 170 * watched.capacity().page_bytes;
+    let (expected, _, rows_with_room) = generate_all(&mut load(), &jobs, Batching::default());
+    let (texts, _, rows) =
+        generate_all(&mut watched, &jobs, Batching { kv_memory: Some(limit), ..Batching::default() });
+    assert_eq!(texts, expected);
+    let most_to_read_again = 2 * (161 + 8 * 340);
+    assert!(
+        (rows_with_room + 1..rows_with_room + most_to_read_again).contains(&rows),
+        "{rows} after {rows_with_room}"
+    );
+    assert!(watched.most_bytes <= limit);
+}
+
 /// A model that notes the most that it held, and the most texts in a pass.
 struct Watched {
     model: AnyModel,

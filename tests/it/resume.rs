@@ -293,6 +293,7 @@ fn a_conversation_s_files_grow_no_faster_than_it_does() {
         desk.read(&format!("{turns}/generations.jsonl")).len()
     });
     assert!(long < 2 * short, "{short} bytes, and then {long}");
+    std::fs::create_dir(desk.path("copy")).unwrap();
     desk.write("copy/manifest.json", &desk.read("40/manifest.json"));
     desk.write("copy/generations.jsonl", &desk.read("40/generations.jsonl"));
     for folder in ["40", "copy"] {

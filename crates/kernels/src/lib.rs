@@ -83,6 +83,11 @@ pub trait Kernels: Sized + Send + Sync + 'static {
     /// Packs one matrix from `parts`, with their outputs side by side.
     fn matrix(&self, parts: &[Stored]) -> io::Result<Self::Matrix>;
 
+    /// About the memory that weights of `stored_bytes` take once they are packed.
+    fn packed_bytes(&self, stored_bytes: u64) -> u64 {
+        stored_bytes
+    }
+
     /// The weights of the outputs `ids`, a row each: an embedding.
     fn embed(&self, table: &Self::Matrix, ids: &[u32]) -> Rows<Self>;
 

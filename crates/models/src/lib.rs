@@ -90,8 +90,9 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
         options.refuse_int8("a GPU")?;
     }
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
-    let (half, missing) =
-        (options.precision == Precision::Checkpoint, |error| unloop_core::failure!("{error}"));
+    let half = options.precision == Precision::Checkpoint;
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    let missing = |error| unloop_core::failure!("{error}");
     match options.device {
         Device::Auto | Device::Cpu => transformer::load(checkpoint, cpu(options.precision)?),
         #[cfg(feature = "cuda")]

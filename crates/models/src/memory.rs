@@ -28,13 +28,12 @@ pub fn spare(mapped: &[PathBuf]) -> usize {
     }
 }
 
-fn size_of_files(files: &[PathBuf]) -> u64 {
+pub fn size_of_files(files: &[PathBuf]) -> u64 {
     files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
 }
 
-/// Refuses weights for which the system would kill the process halfway through loading.
-pub fn check_fits(files: &[PathBuf]) -> Result<()> {
-    let size = size_of_files(files);
+/// Refuses weights of a `size` for which the system would kill the process halfway through loading.
+pub fn check_fits(size: u64) -> Result<()> {
     match total_and_free() {
         [total, _] if (1..size).contains(&total) => Err(failure!(
             "its weights take {} MB, and there are {} MB of memory; use a smaller model or a more quantised GGUF file",

@@ -40,7 +40,7 @@ pub fn load<K: LogitsTransfer>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Resu
     }
     let origin = Origin::new(all_files);
     if !K::IS_ASYNCHRONOUS {
-        memory::check_fits(&files)?;
+        memory::check_fits(kernels.packed_bytes(memory::size_of_files(&files)))?;
     }
     let build = || -> Result<(Box<dyn Architecture<K>>, K::Pool)> {
         let weights = Weights::open(&kernels, &files)?;

@@ -10,6 +10,9 @@ use crate::failure;
 use crate::sampling::{Distribution, Edit, Logits, Narrowing};
 use crate::text::Token;
 
+/// A device copies the rows that it is asked about, so this bounds its memory.
+const SCORED_AT_ONCE: usize = 64;
+
 /// A row of logits, wherever it is.
 #[derive(Clone)]
 pub enum Row {
@@ -97,6 +100,14 @@ impl DeviceRow {
         Question { rows: self.pass.clone(), row: self.index, narrowing }
     }
 
+    /// One for the token's logit, with which it comes back once it is raised above all others, and one for
+    /// the normaliser.
+    fn questions_on(&self, token: Token) -> [Question; 2] {
+        let raised = Narrowing { edits: vec![(token, Edit::Add(f32::MAX))], count: 1, normaliser_at: None };
+        let summed = Narrowing { edits: Vec::new(), count: 1, normaliser_at: Some(1.0) };
+        [raised, summed].map(|narrowing| self.question(Some(narrowing)))
+    }
+
     /// The whole row, if it has come back.
     pub(crate) fn fetched(&self) -> Option<&Logits> {
         self.fetched.get()
@@ -114,35 +125,33 @@ impl DeviceRow {
 impl Row {
     /// The log-probability of each token under its row. Rows on a device stay there.
     pub fn log_probabilities(targets: &[(Self, Token)]) -> Result<Vec<f64>> {
-        let mut questions = Vec::new();
-        for (row, token) in targets {
+        let on_host = |(row, token): &(Self, Token)| match row {
+            Self::Host(logits) => Distribution::new(logits).log_probability(*token),
+            Self::Device(_) => f64::NAN,
+        };
+        let mut all: Vec<f64> = targets.par_iter().map(on_host).collect();
+        let mut on_device = Vec::new();
+        for (index, (row, token)) in targets.iter().enumerate() {
             if let Self::Device(row) = row {
-                // Raised above all others, the token comes back with its own logit.
-                let raised =
-                    Narrowing { edits: vec![(*token, Edit::Add(f32::MAX))], count: 1, normaliser_at: None };
-                let summed = Narrowing { edits: Vec::new(), count: 1, normaliser_at: Some(1.0) };
-                questions.extend([raised, summed].map(|narrowing| row.question(Some(narrowing))));
+                on_device.push((index, row, *token));
             }
         }
-        let mut answers = answers(&questions)?.into_iter();
-        let on_host = |(row, token): &(Self, Token)| match row {
-            Self::Host(logits) => Some(Distribution::new(logits).log_probability(*token)),
-            Self::Device(_) => None,
-        };
-        let mut on_device = |token: Token| match (answers.next(), answers.next()) {
-            (Some(Answer::Narrowed(raised)), Some(Answer::Narrowed(summed))) => {
+        for chunk in on_device.chunks(SCORED_AT_ONCE) {
+            let questions: Vec<Question> =
+                chunk.iter().flat_map(|&(_, row, token)| row.questions_on(token)).collect();
+            let mut answers = answers(&questions)?.into_iter();
+            for &(index, _, token) in chunk {
+                let (Some(Answer::Narrowed(raised)), Some(Answer::Narrowed(summed))) =
+                    (answers.next(), answers.next())
+                else {
+                    return Err(unanswered());
+                };
                 let found = raised.best.iter().find(|listed| listed.token == token);
-                Some(
-                    f64::from(found.map_or(f32::NEG_INFINITY, |listed| listed.unedited))
-                        - summed.log_normaliser?,
-                )
+                let logit = found.map_or(f32::NEG_INFINITY, |listed| listed.unedited);
+                all[index] = f64::from(logit) - summed.log_normaliser.ok_or_else(unanswered)?;
             }
-            _ => None,
-        };
-        let known: Vec<Option<f64>> = targets.par_iter().map(on_host).collect();
-        let all =
-            known.into_iter().zip(targets).map(|(known, (_, token))| known.or_else(|| on_device(*token)));
-        all.collect::<Option<_>>().ok_or_else(unanswered)
+        }
+        Ok(all)
     }
 
     /// Waits for the device, once, for whichever of these rows of one model are still there.

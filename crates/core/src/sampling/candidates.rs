@@ -220,7 +220,7 @@ impl<'a> Candidates<'a> {
     }
 
     /// Divides every logit by a positive `temperature`. Unlike [`map`](Self::map), it leaves a GPU's logits there.
-    pub fn divide(&mut self, temperature: f32) {
+    pub fn apply_temperature(&mut self, temperature: f32) {
         let is_first = matches!(self.extent, Extent::Unread { divided: None }) && temperature > 0.0;
         self.map(|logit| logit / temperature);
         if is_first {
@@ -336,10 +336,10 @@ impl<'a> Candidates<'a> {
 
     /// Keeps the shortest run of the likeliest tokens whose probability reaches `mass`.
     pub fn keep_nucleus(&mut self, mass: f64) {
-        let Extent::Shortlist { log_normaliser: Some(log_normaliser) } = self.extent else {
+        let Extent::Shortlist { log_normaliser } = self.extent else {
             return self.keep_top(None, true, |all| all.select_nucleus(mass));
         };
-        match nucleus_len(&self.logits, log_normaliser, mass) {
+        match log_normaliser.and_then(|normaliser| nucleus_len(&self.logits, normaliser, mass)) {
             Some(len) => self.keep_best(len),
             None => self.extent = Extent::TooShort,
         }

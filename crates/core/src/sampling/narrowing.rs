@@ -39,10 +39,12 @@ pub(crate) enum Extent {
 pub(super) fn nucleus_len(logits: &[f32], log_normaliser: f64, mass: f64) -> Option<usize> {
     let mut logits = logits.to_vec();
     logits.sort_by(|a, b| b.total_cmp(a));
+    // The host rounds each logit once it is divided by the temperature, and a device does not.
+    let tolerance = SUM_TOLERANCE + 4.0 * f64::from(f32::EPSILON) * log_normaliser.abs();
     let mut sum = 0.0;
     let last = logits.iter().position(|&logit| {
         sum += (f64::from(logit) - log_normaliser).exp();
-        sum >= mass - SUM_TOLERANCE
+        sum >= mass - tolerance
     })?;
-    (sum >= mass + SUM_TOLERANCE).then_some(last + 1)
+    (sum >= mass + tolerance).then_some(last + 1)
 }

@@ -11,7 +11,8 @@ pub(super) struct Footprint {
     pub context: usize,
     /// The most tokens that one of its texts can reach.
     pub longest: usize,
-    /// How many tokens its texts hold only once between them: the prompt's, until they are read again.
+    /// How many tokens its texts hold only once between them: the prompt's. After a preemption
+    /// it counts none, as a branch that is at rest then reads its own prompt later.
     pub shared: usize,
     /// How many texts it grows at once.
     width: usize,

@@ -96,12 +96,19 @@ impl Pass<'_> {
             for (read_index, read) in
                 slot.reads.iter().enumerate().filter(|(_, read)| self.serves(slot, read))
             {
-                let text = (owner, read.history.prefix(read.len), wants_hidden_states);
+                let (known, end) = next_stretch(read);
+                let text = (owner, read.history.prefix(end), end == read.len, wants_hidden_states);
                 let sequence = match by_text.entry(text) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(new) => {
-                        let planned =
-                            self.sequence(read, wants_hidden_states, slot.footprint.longest, &mut prefill);
+                        let planned = self.sequence(
+                            read,
+                            known,
+                            end,
+                            wants_hidden_states,
+                            slot.footprint.longest,
+                            &mut prefill,
+                        );
                         let Some(planned) = planned else { continue };
                         sequences.push(planned);
                         *new.insert(sequences.len() - 1)
@@ -117,16 +124,18 @@ impl Pass<'_> {
     fn sequence<'a>(
         &self,
         read: &'a PendingRead,
+        known: Option<(AnySnapshot, usize)>,
+        end: usize,
         wants_hidden_states: bool,
         longest: usize,
         prefill: &mut usize,
     ) -> Option<Planned<'a>> {
-        // Logits come from reading a token, so the last one is read again if it must be.
-        let known = read.cache.snapshot(&read.history, read.len - 1);
         let start = known.as_ref().map_or(0, |(_, len)| *len);
-        let mut tokens = read.history.tokens()[start..read.len.min(start + PREFILL_TOKENS)].to_vec();
+        let mut tokens = read.history.tokens()[start..end.min(start + PREFILL_TOKENS)].to_vec();
         let is_prefill = tokens.len() > 1 || !read.ahead.is_empty();
-        tokens.extend(read.ahead.iter().take(longest.saturating_sub(read.len)));
+        if start + tokens.len() == read.len {
+            tokens.extend(read.ahead.iter().take(longest.saturating_sub(read.len)));
+        }
         if is_prefill {
             tokens.truncate(*prefill);
             *prefill -= tokens.len();
@@ -196,6 +205,16 @@ impl Pass<'_> {
         }
         Ok(responses)
     }
+}
+
+/// The snapshot that a read starts from with its length, and the length to read to. Branches that have lost
+/// their cache stop at the prompt's end first, so that they share the prompt again.
+fn next_stretch(read: &PendingRead) -> (Option<(AnySnapshot, usize)>, usize) {
+    // Logits come from reading a token, so the last one is read again if it must be.
+    let known = read.cache.snapshot(&read.history, read.len - 1);
+    let prompt = read.history.prompt_len();
+    let has_prompt = known.as_ref().is_some_and(|(_, len)| *len >= prompt);
+    (known, if has_prompt { read.len } else { read.len.min(prompt) })
 }
 
 /// Adds a result to a read's cache, and replies if that now has the row.

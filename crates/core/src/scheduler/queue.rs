@@ -241,7 +241,9 @@ impl<'a, T: Send> Scheduler<'a, T> {
         };
         run(self.model, None);
         for second in &second_models {
-            run(&mut *second.lock(), Some(second));
+            let mut model = second.lock();
+            model.limit_cache(self.kv_memory);
+            run(&mut *model, Some(second));
         }
     }
 

@@ -124,6 +124,11 @@ impl<'a, T> Slot<'a, T> {
     pub fn preempt(&mut self) {
         self.is_preempted = true;
         self.leases.revoke();
+        // These have rows of logits and hidden states too.
+        self.cache = Cache::default();
+        for read in &mut self.reads {
+            read.cache = Cache::default();
+        }
         self.footprint.shared = 0;
     }
 

@@ -25,7 +25,7 @@ const LONGEST_SHORTLIST: usize = 256;
 const DRAWS_PER_MISS: usize = 8;
 
 /// What a step asks of the device.
-struct Plan {
+struct ShortlistPlan {
     narrowing: Narrowing,
     /// Whether the shortlist must hold all that the first filter keeps.
     is_sure: bool,
@@ -41,7 +41,7 @@ pub(super) struct Shortlisted {
     /// The model's best token, before any edit.
     pub favourite: Token,
     leads: Vec<(Token, f32)>,
-    /// As in its [`Plan`].
+    /// As in its [`ShortlistPlan`].
     is_complete: bool,
     whole: OnceLock<Logits>,
 }
@@ -63,7 +63,7 @@ impl Branch {
     }
 
     /// How little of the row this step can do with.
-    fn plan(&self, inputs: &Inputs) -> Option<Plan> {
+    fn plan(&self, inputs: &Inputs) -> Option<ShortlistPlan> {
         let is_ordinary = self.ledger.skipped.is_none() && self.inserting.is_empty();
         if !is_ordinary
             || self.shared.reads_whole_rows.load(Relaxed)
@@ -80,15 +80,15 @@ impl Branch {
         }
         match dry.extent().clone() {
             Extent::Wanted { narrowing, is_sure } if narrowing.count <= LONGEST_SHORTLIST => {
-                Some(Plan { narrowing, is_sure, is_complete })
+                Some(ShortlistPlan { narrowing, is_sure, is_complete })
             }
             _ => None,
         }
     }
 
     /// `None` if the shortlist proves too short.
-    async fn shortlisted(&self, row: &DeviceRow, plan: Plan, inputs: &Inputs) -> Option<Next> {
-        let Plan { narrowing, is_sure, is_complete } = plan;
+    async fn shortlisted(&self, row: &DeviceRow, plan: ShortlistPlan, inputs: &Inputs) -> Option<Next> {
+        let ShortlistPlan { narrowing, is_sure, is_complete } = plan;
         let mailbox = self.mailbox();
         let edits = narrowing.edits.len();
         let (text, question) = (self.key(), row.question(Some(narrowing)));

@@ -4,17 +4,16 @@
 //! A state stands for the runs of tokens that end at the same positions. Its link leads to their longest suffix
 //! that ends at more, so the links from the whole text visit every tail that has come before, longest first.
 
-use std::iter::successors;
 use std::sync::{Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
 use super::{TailMatch, Token};
 
-/// The state of the empty run, and the link of no state but its own.
+/// The state of the empty run, which links to itself.
 const ROOT: u32 = 0;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct State {
     /// That of its longest run.
     len: u32,
@@ -24,42 +23,30 @@ struct State {
     /// A state further along the links, placed so that a search of them takes logarithmic time (Myers).
     jump: u32,
     depth: u32,
-    /// How many different tokens have followed it, and the edge of the newest.
-    followers: u32,
-    newest_edge: Option<u32>,
+    /// Each token that has followed it, in ascending order, with the state that this leads to.
+    edges: Vec<(Token, u32)>,
 }
 
-/// A token that has followed a state.
-#[derive(Clone, Copy)]
-struct Edge {
-    from: u32,
-    token: Token,
-    older: Option<u32>,
+impl State {
+    fn find(&self, token: Token) -> Result<usize, usize> {
+        self.edges.binary_search_by_key(&token, |edge| edge.0)
+    }
 }
 
 /// What it takes to undo one token.
 #[derive(Clone, Copy)]
-struct Step {
-    /// The state of the whole text through it, and the first that it made.
-    whole: u32,
-    first_edge: u32,
-    split: Option<Split>,
-}
-
-/// The shorter runs of `state` moved to a state of their own, as did the edges of `token` to it from `from` on.
-#[derive(Clone, Copy)]
-struct Split {
-    state: u32,
-    from: u32,
+struct Pushed {
     token: Token,
+    /// The state of the whole text through it, which is the first that it made.
+    whole: u32,
+    /// A state whose shorter runs it moved to a state of their own.
+    split: Option<u32>,
 }
 
 #[derive(Clone)]
 pub(super) struct Automaton {
     states: Vec<State>,
-    edges: Vec<Edge>,
-    targets: HashMap<(u32, Token), u32>,
-    steps: Vec<Step>,
+    pushed: Vec<Pushed>,
 }
 
 /// An automaton that reads the tokens only when it is asked about them, so that other chains pay nothing.
@@ -70,7 +57,7 @@ impl Suffixes {
     /// `tokens` must begin with all that it was given before, less what was truncated.
     pub fn of(&self, tokens: &[Token]) -> MutexGuard<'_, Automaton> {
         let mut automaton = self.lock();
-        for &token in &tokens[automaton.steps.len()..] {
+        for &token in &tokens[automaton.pushed.len()..] {
             automaton.push(token);
         }
         automaton
@@ -78,7 +65,7 @@ impl Suffixes {
 
     pub fn truncate(&mut self, len: usize) {
         let mut automaton = self.lock();
-        while automaton.steps.len() > len {
+        while automaton.pushed.len() > len {
             automaton.pop();
         }
     }
@@ -96,122 +83,114 @@ impl Clone for Suffixes {
 
 impl Default for Automaton {
     fn default() -> Self {
-        Self {
-            states: vec![State::default()],
-            edges: Vec::new(),
-            targets: HashMap::default(),
-            steps: Vec::new(),
-        }
+        Self { states: vec![State::default()], pushed: Vec::new() }
     }
 }
 
 impl Automaton {
     /// The first occurrence of the longest tail that has come before.
     pub fn longest_tail_match(&self) -> Option<TailMatch> {
-        let State { len, first_end, .. } = self.state(self.state(self.whole()).link);
+        let State { len, first_end, .. } = *self.state(self.state(self.whole()).link);
         (len > 0).then_some(TailMatch { end: first_end as usize, len: len as usize })
     }
 
     /// Each token that has followed a tail of `min_len` or more, with the longest one's length.
     pub fn extensions(&self, min_len: usize) -> HashMap<Token, usize> {
-        let mut longest = HashMap::default();
+        let mut tails = Vec::new();
         let mut tail = self.state(self.whole());
         while tail.len as usize >= min_len.max(1) {
-            for token in self.followers(tail) {
-                longest.entry(token).or_insert(tail.len as usize);
-            }
+            tails.push(tail);
             // A shorter tail has all the followers of a longer one. In a loop, thousands have no others.
-            while tail.len > 0 && tail.followers as usize == longest.len() {
+            let followers = tail.edges.len();
+            while tail.len > 0 && tail.edges.len() == followers {
                 let far = self.state(tail.jump);
-                tail = if far.followers == tail.followers { far } else { self.state(tail.link) };
+                tail = if far.edges.len() == followers { far } else { self.state(tail.link) };
             }
+        }
+        let mut longest = HashMap::default();
+        for tail in tails.into_iter().rev() {
+            longest.extend(tail.edges.iter().map(|&(token, _)| (token, tail.len as usize)));
         }
         longest
     }
 
-    fn state(&self, id: u32) -> State {
-        self.states[id as usize]
+    fn state(&self, id: u32) -> &State {
+        &self.states[id as usize]
     }
 
     fn whole(&self) -> u32 {
-        self.steps.last().map_or(ROOT, |step| step.whole)
-    }
-
-    fn followers(&self, state: State) -> impl Iterator<Item = Token> {
-        let edge = |id: Option<u32>| id.map(|id| self.edges[id as usize]);
-        successors(edge(state.newest_edge), move |newer| edge(newer.older)).map(|edge| edge.token)
+        self.pushed.last().map_or(ROOT, |pushed| pushed.whole)
     }
 
     fn push(&mut self, token: Token) {
-        let position = self.steps.len() as u32;
-        let whole = self.add_state(position + 1, position);
-        let mut step = Step { whole, first_edge: self.edges.len() as u32, split: None };
-
-        let mut tail = self.whole();
+        let position = self.pushed.len() as u32;
+        let whole = self.add_state(State { len: position + 1, first_end: position, ..State::default() });
+        let (mut tail, mut split) = (self.whole(), None);
         let link = loop {
-            if let Some(&state) = self.targets.get(&(tail, token)) {
-                if self.state(state).len == self.state(tail).len + 1 {
-                    break state;
+            let state = &mut self.states[tail as usize];
+            match state.find(token) {
+                Err(place) => state.edges.insert(place, (token, whole)),
+                Ok(place) => {
+                    let (next, len) = (state.edges[place].1, state.len + 1);
+                    if self.state(next).len == len {
+                        break next;
+                    }
+                    split = Some(next);
+                    let shorter = self.split(next, len);
+                    self.redirect(tail, token, next, shorter);
+                    break shorter;
                 }
-                break self.split(*step.split.insert(Split { state, from: tail, token }));
             }
-            self.add_edge(tail, token, whole);
             if tail == ROOT {
                 break ROOT;
             }
-            tail = self.state(tail).link;
+            tail = state.link;
         };
         self.attach(whole, link);
-        self.steps.push(step);
+        self.pushed.push(Pushed { token, whole, split });
     }
 
     fn pop(&mut self) {
-        let Some(Step { whole, first_edge, split }) = self.steps.pop() else { return };
-        if let Some(split) = split {
-            let shorter = self.state(split.state).link;
-            self.states[split.state as usize].link = self.state(shorter).link;
-            self.redirect(split, shorter, split.state);
+        let Some(Pushed { token, whole, split }) = self.pushed.pop() else { return };
+        let shorter = whole + 1;
+        if let Some(longer) = split {
+            self.states[longer as usize].link = self.state(shorter).link;
         }
-        for Edge { from, token, older } in self.edges.drain(first_edge as usize..).rev() {
-            self.targets.remove(&(from, token));
-            self.states[from as usize].newest_edge = older;
-            self.states[from as usize].followers -= 1;
+        let mut tail = self.whole();
+        while let Ok(place) = self.state(tail).find(token)
+            && self.state(tail).edges[place].1 == whole
+        {
+            self.states[tail as usize].edges.remove(place);
+            tail = self.state(tail).link;
+        }
+        if let Some(longer) = split {
+            self.redirect(tail, token, shorter, longer);
         }
         self.states.truncate(whole as usize);
     }
 
-    /// Returns the new state.
-    fn split(&mut self, split: Split) -> u32 {
-        let longer = self.state(split.state);
-        let shorter = self.add_state(self.state(split.from).len + 1, longer.first_end);
-        self.attach(shorter, longer.link);
-        for token in self.followers(longer).collect::<Vec<_>>() {
-            self.add_edge(shorter, token, self.targets[&(split.state, token)]);
-        }
-        self.redirect(split, split.state, shorter);
+    /// Moves a state's runs of up to `len` tokens to a new one, and returns that.
+    fn split(&mut self, id: u32, len: u32) -> u32 {
+        let shorter = self.add_state(State { len, ..self.state(id).clone() });
+        self.attach(shorter, self.state(id).link);
         // Its jump still leads along its links, so it can stay.
-        self.states[split.state as usize].link = shorter;
+        self.states[id as usize].link = shorter;
         shorter
     }
 
-    fn redirect(&mut self, Split { mut from, token, .. }: Split, old: u32, new: u32) {
-        while let Some(target) = self.targets.get_mut(&(from, token)).filter(|target| **target == old) {
-            *target = new;
-            from = self.states[from as usize].link;
+    /// From `tail` on along the links, points the edges of `token` that lead to `old` at `new`.
+    fn redirect(&mut self, mut tail: u32, token: Token, old: u32, new: u32) {
+        while let Ok(place) = self.state(tail).find(token)
+            && self.state(tail).edges[place].1 == old
+        {
+            self.states[tail as usize].edges[place].1 = new;
+            tail = self.state(tail).link;
         }
     }
 
-    fn add_state(&mut self, len: u32, first_end: u32) -> u32 {
-        self.states.push(State { len, first_end, ..State::default() });
+    fn add_state(&mut self, state: State) -> u32 {
+        self.states.push(state);
         self.states.len() as u32 - 1
-    }
-
-    fn add_edge(&mut self, from: u32, token: Token, target: u32) {
-        let state = &mut self.states[from as usize];
-        let older = state.newest_edge.replace(self.edges.len() as u32);
-        state.followers += 1;
-        self.edges.push(Edge { from, token, older });
-        self.targets.insert((from, token), target);
     }
 
     /// Where the link's next two jumps are equally long, the new state's jump spans them both.
@@ -219,10 +198,9 @@ impl Automaton {
         let near = self.state(link);
         let middle = self.state(near.jump);
         let is_even = near.depth + self.state(middle.jump).depth == 2 * middle.depth;
+        let (jump, depth) = (if is_even { middle.jump } else { link }, near.depth + 1);
         let state = &mut self.states[id as usize];
-        state.link = link;
-        state.jump = if is_even { middle.jump } else { link };
-        state.depth = near.depth + 1;
+        (state.link, state.jump, state.depth) = (link, jump, depth);
     }
 }
 

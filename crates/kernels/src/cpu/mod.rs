@@ -87,6 +87,11 @@ impl Kernels for Cpu {
         Packed::new(*self, parts)
     }
 
+    fn packed_bytes(&self, stored_bytes: u64) -> u64 {
+        // From 16 bits to 8, and the scales.
+        if self.arithmetic == Arithmetic::Int8 { stored_bytes / 32 * 17 } else { stored_bytes }
+    }
+
     fn embed(&self, table: &Packed, ids: &[u32]) -> Rows<Self> {
         rows(ids.iter().flat_map(|&id| table.weights_of(id as usize)).collect(), table.inputs)
     }

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use unloop_core::{Generation, Message, Token};
 
 use super::Record;
-use crate::hash::{digest, hex};
 
 /// With fewer tokens in common, a turn is written whole, which is simpler to read.
 const LEAST_TOKENS: usize = 2048;
@@ -16,8 +15,6 @@ pub struct Carried {
     /// How many of its messages and tokens come first.
     messages: usize,
     tokens: usize,
-    /// Of those.
-    digest: String,
     new_messages: Vec<Message>,
     new_tokens: Vec<Token>,
 }
@@ -30,44 +27,40 @@ impl Record {
     /// As it is written after `previous`, if that differs.
     pub(crate) fn carried_from(&self, previous: &Self) -> Option<Self> {
         let (ours, theirs) = (self.messages.as_ref()?, previous.messages.as_ref()?);
-        let (messages, new_messages) = ours.split_at(shared_len(ours, theirs));
-        let (tokens, new_tokens) =
-            self.prompt_tokens.split_at(shared_len(&self.prompt_tokens, &previous.prompt_tokens));
-        let carried = (tokens.len() >= LEAST_TOKENS).then(|| Carried {
-            messages: messages.len(),
-            tokens: tokens.len(),
-            digest: hex(digest(&(messages, tokens))),
-            new_messages: new_messages.to_vec(),
-            new_tokens: new_tokens.to_vec(),
-        })?;
+        let (messages, tokens) =
+            (shared_len(ours, theirs), shared_len(&self.prompt_tokens, &previous.prompt_tokens));
+        if self.turn < 2 || tokens < LEAST_TOKENS {
+            return None;
+        }
+        let (new_messages, new_tokens) = (ours[messages..].to_vec(), self.prompt_tokens[tokens..].to_vec());
+        let carried = Carried { messages, tokens, new_messages, new_tokens };
         Some(Self { messages: None, prompt_tokens: Vec::new(), carried: Some(carried), ..self.clone() })
     }
 }
 
-/// Makes records whole again, as they come in the order of their turns.
+/// Gives records their messages back, as they come in the order of their turns. No report reads their tokens.
 #[derive(Default)]
 pub struct Restorer {
+    /// The model, arm, prompt, seed and turn of the last record.
+    last: (String, String, usize, u64, usize),
     messages: Vec<Message>,
-    tokens: Vec<Token>,
 }
 
 impl Restorer {
-    /// A record that does not follow the turn that it was written after comes back as failed.
+    /// A record that lacks the turn before it comes back as failed.
     pub fn restore(&mut self, mut record: Record) -> Record {
+        let place = |turn| (record.model.clone(), record.arm.clone(), record.prompt_index, record.seed, turn);
+        let (before, own) = (place(record.turn.saturating_sub(1)), place(record.turn));
         if let Some(carried) = record.carried.take() {
-            self.messages.truncate(carried.messages);
-            self.tokens.truncate(carried.tokens);
-            if hex(digest(&(&self.messages, &self.tokens))) != carried.digest {
-                let cause =
-                    "the turn before it is missing, or was made twice; make the arm again with --redo";
-                return Record { generation: Generation::failed(cause), ..record };
-            }
-            record.messages = Some([&self.messages[..], &carried.new_messages].concat());
-            record.prompt_tokens = [&self.tokens[..], &carried.new_tokens].concat();
+            let Some(earlier) = self.messages.get(..carried.messages).filter(|_| self.last == before) else {
+                let generation = Generation::failed("an earlier turn of its conversation is missing");
+                return Record { generation, ..record };
+            };
+            record.messages = Some([earlier, &carried.new_messages].concat());
         }
         if record.turn > 0 {
+            self.last = own;
             self.messages = record.messages.clone().unwrap_or_default();
-            self.tokens.clone_from(&record.prompt_tokens);
         }
         record
     }
@@ -86,11 +79,12 @@ fn long_turns_are_written_short_and_come_back_whole_or_fail() {
     let written = |at: usize| turn(at).carried_from(&turn(at - 1)).unwrap_or_else(|| turn(at));
     let json = |record: Record| serde_json::to_string(&record).unwrap();
     assert!(written(3).carried.is_none());
+    assert!(Record { turn: 0, ..turn(5) }.carried_from(&turn(4)).is_none(), "a chain's step is no turn");
     assert!(json(written(40)).len() < json(written(4)).len() + 10);
 
     let mut restorer = Restorer::default();
     for at in 1..8 {
-        assert_eq!(json(restorer.restore(written(at))), json(turn(at)));
+        assert_eq!(restorer.restore(written(at)).messages, turn(at).messages);
     }
     assert!(restorer.restore(written(9)).generation.error.is_some());
 }

@@ -23,7 +23,7 @@ pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
     options.refuse_int8("a GGUF file")?;
     let (files, gpus) = (file::parts(path), device::gpus(options.device)?);
     if gpus.is_empty() {
-        memory::check_fits(&files)?;
+        memory::check_fits(memory::size_of_files(&files))?;
     }
     let origin = Origin::new(files.clone());
     let model = file::open(path, &gpus)?;

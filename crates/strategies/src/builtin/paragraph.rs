@@ -26,6 +26,9 @@ struct Paragraph {
     /// Shorter paragraphs, such as a speaker's label, are left alone.
     #[schemars(range(min = 1, max = 1000))]
     min_words: usize,
+    /// How many of the newest paragraphs are compared with. -1 is all, whose time grows with the text.
+    #[schemars(range(min = -1))]
+    last_n: i64,
     /// Which earlier text counts: `all`, `output`, or a field of the prompt's template.
     scope: Scope,
     #[serde(flatten)]
@@ -36,7 +39,7 @@ impl Default for Paragraph {
     fn default() -> Self {
         // A model has several favourite openings, and tries them all before it writes something new.
         let rewinding = Rewinding { max_visits: Some(8), ..Rewinding::default() };
-        Self { separator: None, threshold: 0.8, min_words: 6, scope: Scope::All, rewinding }
+        Self { separator: None, threshold: 0.8, min_words: 6, last_n: 256, scope: Scope::All, rewinding }
     }
 }
 
@@ -148,6 +151,9 @@ impl Paragraph {
             && start.is_some_and(|start| path.scope(&self.scope).contains(&start))
         {
             reader.earlier.push_back(opening);
+            if usize::try_from(self.last_n).is_ok_and(|last_n| reader.earlier.len() > last_n) {
+                reader.earlier.pop_front();
+            }
         }
     }
 

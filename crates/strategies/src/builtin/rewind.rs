@@ -112,8 +112,9 @@ impl Strategy for Rewind {
         let onset = if earlier.is_echoed() {
             path.prompt_len()
         } else if self.is_stuck(&watch.evidence, path) {
-            let onset = known_onset.or_else(|| onset::find(path, &watch.evidence, watch.excess_start))?;
-            *watch.unanswered_onset.insert(onset)
+            watch.unanswered_onset =
+                known_onset.or_else(|| onset::find(path, &watch.evidence, watch.excess_start));
+            watch.unanswered_onset?
         } else {
             watch.is_undecided = watch.evidence.repeating().weight >= SUSPICIOUS;
             return None;

@@ -39,7 +39,7 @@ impl Strategy for Temperature {
             // Any colder, and the logits would overflow into a tie.
             ..1e-20 => next.keep_best(1),
             1.0 => {}
-            temperature => next.divide(temperature),
+            temperature => next.apply_temperature(temperature),
         }
     }
 }
