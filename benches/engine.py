@@ -9,6 +9,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -185,6 +186,7 @@ def main() -> None:
         each = work.prompt_tokens if work.new_tokens == 1 else work.new_tokens
         tokens = work.prompts * len(work.chains) * each
         fast, slow = (tokens / statistics.median(times) for times in (ours, *theirs.values()))
+        print(f"Flash attention {', '.join(theirs)}", file=sys.stderr)
         print(
             f"| {work.name} | {work.model} | {fast:.0f} | {slow:.0f} | {fast / slow:.2f} | {work.goal or ''} |",
             flush=True,
