@@ -93,7 +93,7 @@ def texts(work: Work) -> list[str]:
     openings = [json.loads(line)["prompt"] for line in lines]
     if work.looping:
         return ["The train left the station at nine. " * 30]
-    return [" ".join((openings * 2)[index * 4 :][:100]) for index in range(work.prompts)]
+    return [" ".join((openings * 20)[index * 4 :][: max(100, work.new_tokens // 4)]) for index in range(work.prompts)]
 
 
 def run_ours(work: Work, binary: str, peer: Path, threads: int) -> tuple[float, list[list[int]]]:

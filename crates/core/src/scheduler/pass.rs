@@ -20,6 +20,10 @@ const KEPT_BYTES: usize = 96 << 20;
 
 /// A shorter match says too little about what comes next to be worth a row.
 const DRAFT_AFTER: usize = 2;
+/// A long repeat is so likely to go on that it is worth rows that do cost something: one for this many of its tokens.
+const TOKENS_PER_PAID_ROW: usize = 8;
+/// Past this many times its cheap rows, a wider pass saves nothing more.
+const WIDEST_DRAFTING: usize = 4;
 
 /// One sequence of a pass.
 struct Planned<'a> {
@@ -151,23 +155,25 @@ impl Pass<'_> {
         Some(Planned { read, wants_hidden_states, snapshot, start, tokens, rows, longest })
     }
 
-    /// Speculative decoding: fills the rows that cost nothing with a guess that each text's longest repeat
-    /// goes on as it did before.
+    /// Speculative decoding: fills a narrow pass with a guess that each text's longest repeat goes on as it did before.
     fn draft(&self, sequences: &mut [Planned]) {
         let used: usize = sequences.iter().map(|sequence| sequence.tokens.len()).sum();
-        let mut free = self.model.any_capacity().cheap_rows.saturating_sub(used);
+        let cheap_rows = self.model.any_capacity().cheap_rows;
+        let mut free = cheap_rows.saturating_sub(used);
+        let widest = if cheap_rows > 1 { cheap_rows.saturating_mul(WIDEST_DRAFTING) } else { 0 };
+        let share = widest.saturating_sub(used) / sequences.len();
         for sequence in sequences.iter_mut().filter(|sequence| sequence.rows == 1) {
-            if free == 0 {
+            if free == 0 && share == 0 {
                 break;
             }
             let (history, len) = (&sequence.read.history, sequence.read.len);
             let repeat = history.longest_tail_match(0..len);
             if let Some(repeat) = repeat.filter(|repeat| repeat.len >= DRAFT_AFTER) {
-                let drafted =
-                    free.min(MOST_AHEAD).min(repeat.len).min(sequence.longest.saturating_sub(len + 1));
+                let wanted = free.min(repeat.len).max(share.min(repeat.len / TOKENS_PER_PAID_ROW));
+                let drafted = wanted.min(MOST_AHEAD).min(sequence.longest.saturating_sub(len + 1));
                 sequence.tokens.extend(history.tokens()[repeat.end + 1..len].iter().cycle().take(drafted));
                 sequence.rows += drafted;
-                free -= drafted;
+                free = free.saturating_sub(drafted);
             }
         }
     }
