@@ -21,7 +21,7 @@ SETTINGS = {
     "rewind": ["rewind", "rewind:eager"],
     "seqrep": ["seqrep:3:length_penalty=0.1", "seqrep:5:last_n=-1:flag_rewind_mode"],
 }
-#: These compare each token with every earlier one, by definition.
+#: These go back over the whole text, by definition.
 QUADRATIC = {"contrastive", "look_back", "mcmc"}
 SYLLABLES = [consonant + vowel for consonant in "bdkm" for vowel in "aeio"]
 PIECES = [".", ".\n\n", *(f" {first}{second}" for first, second in product(SYLLABLES, repeat=2))]
