@@ -31,7 +31,7 @@ const CASES: &[(&str, &str)] = &[
     ("logit_bias:5:ids=19 + min_tokens", "count=80"),
     ("mirostat:1", "tau=3 eta=2"),
     ("no_repeat_ngram", "size=2"),
-    ("paragraph:min_words=3", r"separator=\, threshold=0.3 min_words=20 scope=output"),
+    ("paragraph:min_words=3", r"separator=\, threshold=0.3 min_words=20 last_n=0 scope=output"),
     ("penalties:1.2", "repeat=2 frequency=1 presence=1 last_n=2 scope=output mid_word_scale=0"),
     ("phrases:ban=cat", "ban=dog file=$LIST regex=s.t"),
     ("placebo", "rate=0.3 length=1"),
