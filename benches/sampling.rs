@@ -132,6 +132,7 @@ fn prose() -> Result<String> {
         }
     }
     let mut pages: Vec<_> = std::fs::read_dir("docs")?.flatten().map(|entry| entry.path()).collect();
+    pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     pages.sort();
     for page in pages.iter().chain([&"LICENSE-APACHE".into()]) {
         text += &std::fs::read_to_string(page)?;
