@@ -229,7 +229,7 @@ fn check<K: Kernels>(fast: &K, trials: u64, arithmetic: Arithmetic, is_large: bo
 fn each_cpu_path_matches_and_ignores_the_batch() {
     for arithmetic in [Arithmetic::F32, Arithmetic::Bf16, Arithmetic::Int8] {
         for cpu in Cpu::all(arithmetic) {
-            check(&cpu, 30, arithmetic, false);
+            check(&cpu, 40, arithmetic, false);
         }
     }
 }

@@ -9,7 +9,7 @@ pub(super) const LIKELY_ENOUGH: usize = 64;
 const SUM_TOLERANCE: f64 = 1e-4;
 
 /// Asks a device for the `count` best tokens once `edits` have been applied. Ties go to the lower id.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Narrowing {
     /// In the order that they apply.
     pub edits: Vec<(Token, Edit)>,

@@ -83,9 +83,24 @@ impl Product<Avx2> for Wide<Int8> {
     fn add(self, sum: __m512i, input: &[i16; 2], weights: &[[i8; 2]; LANES], _: usize) -> __m512i {
         // SAFETY: as above.
         unsafe {
-            let weights = _mm512_cvtepi8_epi16(_mm256_loadu_si256(weights.as_ptr().cast()));
-            _mm512_add_epi32(sum, _mm512_madd_epi16(weights, _mm512_set1_epi32(bytemuck::cast(*input))))
+            let [weights, inputs] = integer_operands(input, weights);
+            _mm512_add_epi32(sum, _mm512_madd_epi16(weights, inputs))
         }
+    }
+}
+
+/// The weights in 16 bits, and the pair of inputs beside each pair of them.
+///
+/// # Safety
+/// The CPU must have AVX-512BW.
+#[inline(always)]
+pub unsafe fn integer_operands(input: &[i16; 2], weights: &[[i8; 2]; LANES]) -> [__m512i; 2] {
+    // SAFETY: the caller vouches for the instructions, and the load is of all the weights.
+    unsafe {
+        [
+            _mm512_cvtepi8_epi16(_mm256_loadu_si256(weights.as_ptr().cast())),
+            _mm512_set1_epi32(bytemuck::cast(*input)),
+        ]
     }
 }
 

@@ -1,10 +1,11 @@
 //! Pairs of 8-bit weights times pairs of 16-bit inputs, added in the same instruction of AVX-512.
 
 use std::arch::asm;
-use std::arch::x86_64::{__m512i, _mm256_loadu_si256, _mm512_cvtepi8_epi16, _mm512_set1_epi32};
+use std::arch::x86_64::__m512i;
 
 use fearless_simd::Simd;
 
+use super::skylake::integer_operands;
 use super::tile::{LANES, Product, WIDEST};
 
 /// Having one proves that the CPU has the instruction.
@@ -25,10 +26,10 @@ impl<S: Simd> Product<S> for Vnni {
 
     #[inline(always)]
     fn add(self, sum: __m512i, input: &[i16; 2], weights: &[[i8; 2]; LANES], _: usize) -> __m512i {
-        // SAFETY: `self` proves that the CPU has the instructions, and the load is of all the weights.
+        // SAFETY: `self` proves that the CPU has the instructions.
         unsafe {
-            let weights = _mm512_cvtepi8_epi16(_mm256_loadu_si256(weights.as_ptr().cast()));
-            add_products(sum, weights, _mm512_set1_epi32(bytemuck::cast(*input)))
+            let [weights, inputs] = integer_operands(input, weights);
+            add_products(sum, weights, inputs)
         }
     }
 }

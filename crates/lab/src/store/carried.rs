@@ -49,8 +49,11 @@ pub struct Restorer {
 impl Restorer {
     /// A record that lacks the turn before it comes back as failed.
     pub fn restore(&mut self, mut record: Record) -> Record {
+        if record.turn == 0 {
+            return record;
+        }
         let place = |turn| (record.model.clone(), record.arm.clone(), record.prompt_index, record.seed, turn);
-        let (before, own) = (place(record.turn.saturating_sub(1)), place(record.turn));
+        let (before, own) = (place(record.turn - 1), place(record.turn));
         if let Some(carried) = record.carried.take() {
             let Some(earlier) = self.messages.get(..carried.messages).filter(|_| self.last == before) else {
                 let generation = Generation::failed("an earlier turn of its conversation is missing");
@@ -58,10 +61,8 @@ impl Restorer {
             };
             record.messages = Some([earlier, &carried.new_messages].concat());
         }
-        if record.turn > 0 {
-            self.last = own;
-            self.messages = record.messages.clone().unwrap_or_default();
-        }
+        self.last = own;
+        self.messages = record.messages.clone().unwrap_or_default();
         record
     }
 }

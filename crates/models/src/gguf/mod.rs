@@ -34,6 +34,7 @@ pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
     let spare_bytes = if gpus.is_empty() {
         memory::spare(&files)
     } else {
+        // Asked again, now that the weights are there.
         device::gpus(options.device)?.iter().map(|gpu| gpu.memory_free / 2).sum()
     };
     let mut cache = LlamaCache::new(model, options.precision, origin, kernels);
