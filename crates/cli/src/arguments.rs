@@ -39,6 +39,8 @@ pub enum Command {
     Scan(Scan),
     /// Score and report a run or its shards again, or compare several runs
     Report(Report),
+    /// Print a run's rewinds as preference rows, for training its loops away
+    Pairs(Pairs),
     /// Search each arm's settings on an equal budget, and write the best as an experiment
     Tune(Tune),
     /// Show how far a chain bends a table model's distribution
@@ -182,7 +184,7 @@ pub struct Source {
 /// One text to write.
 #[derive(Args)]
 pub struct GenerationRequest {
-    /// A Hub name, a folder, a GGUF file, a table model's JSON file, or transformers:NAME
+    /// A Hub name, a folder, a GGUF file, a table model's JSON file, transformers:NAME, vllm:URL or llama-server:URL#TOKENIZER
     #[arg(long, short)]
     pub model: String,
     #[command(flatten)]
@@ -328,6 +330,19 @@ pub struct Report {
     /// The main table's metrics, with commas between [default: the experiment's `metrics`]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub metrics: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Pairs {
+    /// A run folder
+    #[arg(value_name = "DIR")]
+    pub run: PathBuf,
+    /// Take only this arm's rewinds. Repeatable
+    #[arg(long = "arm", value_name = "ARM")]
+    pub arms: Vec<String>,
+    /// The run's model, if it was a server or has moved. It gives the chosen tokens
+    #[arg(long, short)]
+    pub model: Option<String>,
 }
 
 #[derive(Args)]

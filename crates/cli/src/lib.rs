@@ -11,6 +11,7 @@ mod host;
 mod init;
 mod live;
 mod output;
+mod pairs;
 mod scan;
 mod strategies;
 
@@ -84,6 +85,7 @@ fn run(arguments: Arguments, load_plugin: LoadPlugin) -> Outcome {
         Command::Score(arguments) => experiment::score(out, host, arguments),
         Command::Scan(arguments) => scan::scan(out, host, arguments),
         Command::Report(arguments) => experiment::report(out, host, arguments),
+        Command::Pairs(arguments) => pairs::pairs(out, host, arguments),
         Command::Tune(arguments) => experiment::tune(out, host, arguments),
         Command::Bias(arguments) => bias::bias(out, host, arguments),
         Command::Init { folder } => init::init(out, &folder),

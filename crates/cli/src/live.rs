@@ -121,7 +121,14 @@ mod tests {
         let mut live = Live::new((24, 7));
         let mut out = Vec::new();
         live.show(&mut out, Progress { text: b"abcd efg", ..Progress::default() }).unwrap();
-        let rewinds = &[Rewind { by: String::new(), from: 0, to: 0, discarded: " efgh".into(), offset: 4 }];
+        let rewinds = &[Rewind {
+            by: String::new(),
+            from: 0,
+            to: 0,
+            discarded: " efgh".into(),
+            tokens: Vec::new(),
+            offset: 4,
+        }];
         live.show(&mut out, Progress { text: b"abcd\x1b", rewinds, ..Progress::default() }).unwrap();
         assert_eq!(out.to_str().unwrap(), format!("abcd e\nfgh\x1b[1A\x1b[5G{STRUCK} e\nfgh{PLAIN}␛"));
     }

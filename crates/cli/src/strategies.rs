@@ -27,7 +27,10 @@ pub fn describe(out: &mut impl Write, name: Option<&str>) -> Outcome {
             vec![entry.name.clone(), entry.help().lines().next().unwrap_or("").to_owned()]
         };
         table(out, 2, Entry::all().into_iter().map(summary))?;
-        return Ok(writeln!(out, "\n`unloop strategies NAME` shows the keys of one.")?);
+        return Ok(writeln!(
+            out,
+            "\n`unloop strategies NAME` shows the keys of one. Any strategy also takes `during=thinking` or `during=answer`."
+        )?);
     };
     let entry = Entry::named(name)?;
     for paragraph in entry.help().split("\n\n") {

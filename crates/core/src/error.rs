@@ -22,6 +22,8 @@ pub enum Error {
         /// What they could come to need.
         bytes: usize,
     },
+    /// A server cannot do this exactly, for this reason.
+    Unservable(String),
     /// A strategy, cut, repair or search panicked, with this message.
     Panic(String),
     /// The user asked for the work to stop.
@@ -71,7 +73,10 @@ impl Error {
 
     /// Whether the user can put it right by changing what they gave us.
     pub fn is_mistake(&self) -> bool {
-        matches!(self.kind(), Self::Input(_) | Self::NoChatTemplate | Self::OverBudget { .. })
+        matches!(
+            self.kind(),
+            Self::Input(_) | Self::NoChatTemplate | Self::OverBudget { .. } | Self::Unservable(_)
+        )
     }
 }
 
@@ -95,6 +100,7 @@ impl std::fmt::Display for Error {
                     write!(out, "raise --kv-memory, lower max_tokens, or search fewer texts at once")
                 }
             }
+            Self::Unservable(reason) => write!(out, "a server cannot do this exactly: {reason}"),
             Self::Panic(message) => write!(out, "a strategy panicked: {message}"),
             Self::Interrupted => write!(out, "interrupted"),
             Self::Within(place, error) => write!(out, "{place}: {error}"),

@@ -22,12 +22,13 @@ mod text;
 
 pub use backtrack::{Cut, Repair, Site};
 pub use error::{Error, Result, suggest};
-pub use inspect::{Explanation, Stage, bias, explain, wilson_interval};
+pub use inspect::{Explanation, Stage, bias, explain, likeliest, wilson_interval};
+pub use model::{Abilities, Continuation, Seat, Served, Server, ServerModel, Sink};
 pub use model::{Answer, Answers, DeviceRow, DeviceRows, Listed, Question, Row, Shortlist};
 pub use model::{AnyModel, HiddenState, HiddenStates, Request, Response, SecondModel, TableModel};
 pub use model::{Capacity, Extend, Extended, Model, Precision, Provenance, read_logits};
 pub use registry::{Named, Registry};
-pub use sampling::{Candidates, Distribution, Edit, Logits, Mask, Narrowing};
+pub use sampling::{Candidates, Distribution, Edit, Filter, Logits, Mask, Narrowing, Sampler, TopTokens};
 pub use scheduler::{Batching, Finished, Scheduler, generate};
 pub use search::{Branch, Cache, Chain, Drawn, Generation, Job, Link, Next, Progress, Rewind};
 pub use search::{Completion, Score, Search, scores};
@@ -36,6 +37,7 @@ pub use source::{SOURCE, source_digest};
 pub use strategy::{Draw, Finish, Limits, Match, Measures, Needs, Path, Rewinding, Role, Scope};
 pub use strategy::{Step, Strategy, TokenRecord};
 pub use text::{History, Message, Piece, Prompt, TailMatch, Token, Tokenizer, Vocabulary, words};
+pub use text::{Phase, after_thinking, opens_thinking};
 pub use text::{complete_text, decode_text, read_bytes, read_text, read_up_to};
 
 /// Awaits several branches at once, so that their rows go into one pass of the model.

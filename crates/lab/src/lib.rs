@@ -13,6 +13,7 @@ mod identity;
 mod judge;
 mod model_name;
 mod names;
+mod pairs;
 mod report;
 mod run;
 mod scan;
@@ -22,6 +23,7 @@ mod tune;
 
 pub use experiment::{Experiment, Overrides};
 pub use host::{Host, needs_python};
+pub use pairs::{Pair, PairOptions, pairs};
 pub use report::{ReportOptions, Section, Sentence, Summary, Table, report};
 pub use run::{Forecast, Ran, RunOptions, forecast, run};
 pub use scan::{Finding, ScanOptions, scan};

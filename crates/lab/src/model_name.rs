@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use unloop_core::{Result, require};
+
 use crate::names::short_names;
 
 #[derive(Clone, Debug)]
@@ -50,4 +52,10 @@ impl ModelName {
 fn split(name: &str) -> (&str, &str) {
     const SCHEME: &str = "transformers:";
     name.strip_prefix(SCHEME).map_or(("", name), |path| (SCHEME, path))
+}
+
+/// A location that a run folder names. That may come from anyone, so no server in it is sent the user's key.
+pub fn from_run_folder(location: &str) -> Result<&str> {
+    require!(!location.contains("://"), "the run used the server {location}, and only you can name a server");
+    Ok(location)
 }

@@ -15,7 +15,9 @@ pub use clusters::Clusters;
 pub use corpus::{Corpus, Postings};
 pub use family::MetricFamily;
 pub use metric::{Goal, Measure, Metric, Role, Setting};
-pub use text::{Baseline, Cost, Embeddings, Text, is_shock, ngrams, repeated, share, unicode_words};
+pub use text::{
+    Baseline, Cost, Embeddings, Text, Thinking, is_shock, ngrams, repeated, share, unicode_words,
+};
 #[doc(hidden)]
 pub use {family::Registration, inventory};
 

@@ -22,6 +22,15 @@ pub struct Cost {
     pub finish: &'static str,
 }
 
+/// A reasoning model's thinking.
+#[derive(Clone, Copy, Debug)]
+pub struct Thinking {
+    /// How many of the text's tokens it took.
+    pub tokens: usize,
+    /// Whether it ended, and an answer followed.
+    pub is_answered: bool,
+}
+
 /// How a text stands to the baseline's for the same prompt and seed.
 #[derive(Clone, Copy, Debug)]
 pub struct Baseline {
@@ -73,6 +82,8 @@ pub struct Text<'a> {
     pub extra: &'a [f64],
     /// Known only for a text that was generated here.
     pub cost: Option<Cost>,
+    /// Likewise, and only if the model thought.
+    pub thinking: Option<Thinking>,
     #[doc(hidden)]
     pub split: [OnceLock<Vec<u64>>; 2],
     /// Where to keep its loop's onset, which is slow to find, for other views of the same text.

@@ -1,10 +1,11 @@
-//! Language models on burn, from the Hugging Face Hub or a folder; GGUF files on llama.cpp; and the way from a name to a model.
+//! Language models on burn, from the Hugging Face Hub or a folder; GGUF files on llama.cpp; running servers; and the way from a name to a model.
 
 #![warn(missing_docs)]
 
 mod architectures;
 mod chat;
 mod checkpoint;
+mod environment;
 #[cfg(feature = "gguf")]
 mod gguf;
 mod hub;
@@ -15,6 +16,7 @@ mod options;
 mod origin;
 mod pages;
 pub mod sequences;
+mod server;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
@@ -52,6 +54,14 @@ fn not_built(feature: &str) -> unloop_core::Error {
     )
 }
 
+/// A model, as errors name it.
+fn place(name: &str) -> String {
+    match name.split_once(':') {
+        Some((scheme, _)) if server::may_hold_secret(name) => format!("model {scheme}:…"),
+        _ => format!("model {name}"),
+    }
+}
+
 fn find(name: &str, options: Options) -> Result<ModelSource> {
     let (scheme, rest) = name.split_once(':').unwrap_or((name, ""));
     let path = Path::new(name);
@@ -82,7 +92,7 @@ pub fn load(name: &str, options: Options) -> Result<AnyModel> {
         #[cfg(feature = "gguf")]
         ModelSource::Gguf => gguf::load(Path::new(name), options),
     });
-    loaded.map_err(|error| error.within(format!("model {name}")))
+    loaded.map_err(|error| error.within(place(name)))
 }
 
 fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<AnyModel> {
@@ -111,7 +121,7 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
     if let Some((scheme, rest)) = name.split_once(':')
         && let Some(outline) = Loader::of_scheme(scheme)?.and_then(|loader| loader.outline)
     {
-        return outline(rest).map_err(|error| error.within(format!("model {name}")));
+        return outline(rest).map_err(|error| error.within(place(name)));
     }
     let outline = find(name, Options::default()).and_then(|source| match source {
         ModelSource::Ready(model) => Ok((model.vocabulary().clone(), model.capacity().context)),
@@ -122,7 +132,7 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
         #[cfg(feature = "gguf")]
         ModelSource::Gguf => gguf::outline(Path::new(name)),
     });
-    outline.map_err(|error| error.within(format!("model {name}")))
+    outline.map_err(|error| error.within(place(name)))
 }
 
 /// The vocabulary of a folder that has `config.json` and a tokenizer's files, for a model with `size` logits.
@@ -153,7 +163,7 @@ fn cpu(precision: Precision) -> Result<Cpu> {
         Precision::F32 => Arithmetic::F32,
         Precision::Int8 => Arithmetic::Int8,
     };
-    let Some(wanted) = std::env::var("UNLOOP_SIMD").ok().filter(|name| !name.is_empty()) else {
+    let Some(wanted) = environment::variable("UNLOOP_SIMD") else {
         return Ok(Cpu::new(arithmetic));
     };
     let all = Cpu::all(arithmetic);

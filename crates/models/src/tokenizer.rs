@@ -3,23 +3,54 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tokenizers::{EncodeOptions, Override, pipeline};
 use unloop_core::{Error, Message, Piece, Result, Token, Tokenizer, Vocabulary, failure, mistake, require};
 
 use crate::chat::ChatTemplate;
 use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 
+const MOST_TOKENS: usize = 1 << 24;
+
 /// The checkpoint's tokens, padded to the `size` of its output layer.
 pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabulary> {
+    let tokenizer = read_tokenizer(checkpoint)?;
+    assemble(checkpoint, tokenizer, read_json(&checkpoint.file("config.json")?)?, size)
+}
+
+/// The same without the model, whose architecture may be any, and whose `config.json` may be missing.
+pub fn vocabulary_alone(checkpoint: &Arc<Checkpoint>) -> Result<Vocabulary> {
+    let tokenizer = read_tokenizer(checkpoint)?;
+    let optional = |file| -> Result<Value> {
+        Ok(checkpoint.optional(file)?.map(|path| read_json(&path)).transpose()?.unwrap_or_default())
+    };
+    let mut config = optional("config.json")?;
+    if !config.is_object() {
+        let end = &optional("tokenizer_config.json")?["eos_token"];
+        let end = end.as_str().or(end["content"].as_str()).and_then(|name| tokenizer.token_to_id(name));
+        config = json!({"eos_token_id": end});
+    }
+    let logits = config["vocab_size"].as_u64().or(config["text_config"]["vocab_size"].as_u64());
+    let tokens = || tokenizer.get_vocab(true).map(|(_, id)| id as usize + 1).max().unwrap_or(0);
+    let size = logits.map_or_else(tokens, |logits| logits as usize);
+    require!(size <= MOST_TOKENS, "its vocabulary has {size} tokens, over the limit of {MOST_TOKENS}");
+    assemble(checkpoint, tokenizer, config, size)
+}
+
+fn read_tokenizer(checkpoint: &Checkpoint) -> Result<tokenizers::Tokenizer> {
     let path = checkpoint.optional("tokenizer.json")?;
     let path =
         path.ok_or_else(|| mistake!("it has no tokenizer.json; for an older tokenizer, {USE_TRANSFORMERS}"))?;
-    let tokenizer =
-        tokenizers::from_file(&path).map_err(|error| mistake!("{}", path.display()).because(error))?;
+    tokenizers::from_file(&path).map_err(|error| mistake!("{}", path.display()).because(error))
+}
 
+fn assemble(
+    checkpoint: &Arc<Checkpoint>,
+    tokenizer: tokenizers::Tokenizer,
+    config: Value,
+    size: usize,
+) -> Result<Vocabulary> {
     // As in transformers, the generation settings overrule the model's.
-    let config: Value = read_json(&checkpoint.file("config.json")?)?;
     let mut configs = vec![config["text_config"].clone(), config];
     configs.extend(checkpoint.optional("generation_config.json")?.map(|path| read_json(&path)).transpose()?);
     let ids = |key: &str| -> Vec<Token> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use unloop_core::{Link, Result, Rewinding, Vocabulary, mistake, require, suggest};
+use unloop_core::{Link, Phase, Result, Rewinding, Vocabulary, mistake, require, suggest};
 
 use crate::catalog::{Built, Entry, PartKind};
 use crate::files::Files;
@@ -18,7 +18,12 @@ pub struct Spec {
     parts: Vec<Part>,
     /// Those of its own keys, and of its parts'.
     values: Map<String, Value>,
+    /// The one part of a reply that it acts in.
+    during: Option<Phase>,
 }
+
+/// The key that every strategy takes.
+const DURING: &str = "during";
 
 #[derive(Clone)]
 struct Part {
@@ -100,14 +105,22 @@ impl Spec {
         let mut keys = entry.keys();
         let parts = choose_parts(&mut keys, &given)?;
         let mut items = Vec::new();
+        let mut during = None;
         for (name, value) in &given {
             match keys.iter().find(|key| key.name == *name) {
                 Some(key) => items.push((key.name.clone(), value.checked(key)?)),
+                None if *name == DURING => {
+                    require!(
+                        entry.kind == PartKind::Strategy,
+                        "a search writes the whole reply, so it has no `{DURING}`"
+                    );
+                    during = value.phase()?;
+                }
                 None => check_unknown(name, &keys, &given)?,
             }
         }
         let defaults = keys.into_iter().map(|key| (key.name, key.default));
-        Ok(Self { values: defaults.chain((entry.expand)(items)).collect(), parts, entry })
+        Ok(Self { values: defaults.chain((entry.expand)(items)).collect(), parts, entry, during })
     }
 
     /// The strategy's or the search's.
@@ -118,7 +131,8 @@ impl Spec {
     /// Every key with its value, defaults included, in the table form.
     pub fn resolved(&self) -> Value {
         let set = self.values.clone().into_iter().filter(|(_, value)| !value.is_null());
-        [("use".to_owned(), self.name().into())].into_iter().chain(set).collect()
+        let during = self.during.map(|phase| (DURING.to_owned(), phase.name().into()));
+        [("use".to_owned(), self.name().into())].into_iter().chain(set).chain(during).collect()
     }
 
     /// Its code, and that of its parts.
@@ -153,7 +167,11 @@ impl Spec {
                 parts.push((entry.build)(&defaults.collect(), files, vocabulary)?);
             }
         }
-        Ok(assemble(link, parts))
+        let link = assemble(link, parts);
+        Ok(match self.during {
+            Some(phase) => link.during(phase),
+            None => link,
+        })
     }
 }
 
@@ -174,6 +192,17 @@ fn assemble(mut link: Link, parts: Vec<Built>) -> Link {
 }
 
 impl Given<'_> {
+    /// `always`, the default, is there for sweeps.
+    fn phase(&self) -> Result<Option<Phase>> {
+        let phases = [Phase::Thinking, Phase::Answer];
+        let names = ["always"].into_iter().chain(phases.map(Phase::name)).map(str::to_owned).collect();
+        let kind = Kind::Choice(names);
+        let key =
+            Key { name: DURING.to_owned(), help: String::new(), default: Value::Null, kind, format: None };
+        let name = self.checked(&key)?;
+        Ok(phases.into_iter().find(|phase| name == phase.name()))
+    }
+
     fn checked(&self, key: &Key) -> Result<Value> {
         let (name, kind) = (&key.name, &key.kind);
         let value = match self {
@@ -232,7 +261,8 @@ fn check_unknown(name: &str, keys: &[Key], given: &[(&str, Given)]) -> Result<()
             return Ok(());
         }
     }
-    Err(mistake!("there is no key `{name}`; {}", suggest(name, keys.iter().map(|key| key.name.as_str()))))
+    let known = keys.iter().map(|key| key.name.as_str()).chain([DURING]);
+    Err(mistake!("there is no key `{name}`; {}", suggest(name, known)))
 }
 
 #[cfg(test)]

@@ -114,7 +114,7 @@ impl<'a> Decider<'a> {
 
     /// Where the detector's own settings send the text, if that is still open.
     fn target(&self, detector: &'a Detector, found: &Match) -> Option<Target<'a>> {
-        let (history, frontier) = (self.view.history, self.view.frontier);
+        let (history, frontier) = (self.view.history, self.view.earliest_cut());
         let target = |position, is_chosen_by_repair| Target {
             detector,
             found: found.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HiddenState, Row};
+use super::{HiddenState, Row, Server};
 use crate::error::Result;
 use crate::require;
 use crate::sampling::Logits;
@@ -178,6 +178,11 @@ pub trait Model: Send + 'static {
 
     /// How many numbers a hidden state has, if `forward` can give them.
     fn hidden_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// The server that draws its tokens, for a [`ServerModel`](crate::ServerModel).
+    fn server(&self) -> Option<Arc<dyn Server>> {
         None
     }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{Capacity, Extend, Extended, Model, Provenance, Request, Response};
+use super::{Capacity, Extend, Extended, Model, Provenance, Request, Response, Server};
 use crate::error::Result;
 use crate::text::Vocabulary;
 
@@ -50,6 +50,10 @@ impl Model for AnyModel {
         self.0.any_hidden_size()
     }
 
+    fn server(&self) -> Option<Arc<dyn Server>> {
+        self.0.any_server()
+    }
+
     fn provenance(&self) -> Result<Provenance> {
         self.0.any_provenance()
     }
@@ -71,6 +75,7 @@ pub(crate) trait DynModel: Send {
     fn any_prefix(&self, of: &AnySnapshot, len: usize) -> AnySnapshot;
     fn any_forward(&mut self, batch: &[Request<AnySnapshot>]) -> Result<Vec<Response<AnySnapshot>>>;
     fn any_hidden_size(&self) -> Option<usize>;
+    fn any_server(&self) -> Option<Arc<dyn Server>>;
     fn any_provenance(&self) -> Result<Provenance>;
     fn any_limit_cache(&mut self, bytes: usize);
     fn any_bytes_in_use(&self) -> usize;
@@ -114,6 +119,10 @@ impl<M: Model> DynModel for M {
 
     fn any_hidden_size(&self) -> Option<usize> {
         self.hidden_size()
+    }
+
+    fn any_server(&self) -> Option<Arc<dyn Server>> {
+        self.server()
     }
 
     fn any_provenance(&self) -> Result<Provenance> {

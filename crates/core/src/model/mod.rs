@@ -5,6 +5,8 @@ mod device;
 mod erased;
 mod hidden;
 mod second;
+mod server;
+mod stream;
 mod table;
 
 pub use definition::{Capacity, Extend, Extended, Model, Precision, Provenance};
@@ -15,5 +17,9 @@ pub use erased::AnyModel;
 pub(crate) use erased::{AnySnapshot, DynModel};
 pub use hidden::{HiddenState, HiddenStates};
 pub use second::SecondModel;
+pub(crate) use server::no_whole_rows;
+pub use server::{Abilities, Continuation, Seat, Served, Server, ServerModel};
+pub use stream::Sink;
+pub(crate) use stream::{Stream, Streams};
 pub use table::TableModel;
 pub(crate) use table::vocabulary_of;

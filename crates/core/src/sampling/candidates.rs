@@ -6,7 +6,8 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use super::narrowing::Extent;
-use super::{Distribution, Logits, Mask};
+use super::recording::Recording;
+use super::{Distribution, Filter, Logits, Mask, Sampler};
 use crate::text::Token;
 
 /// A change to one token's logit.
@@ -26,7 +27,7 @@ const LEAST_DIVISOR: f32 = 1e-6;
 impl Edit {
     /// The same edit with a finite number, so that no arithmetic on a host or a device can give NaN.
     #[inline]
-    fn tamed(self) -> Self {
+    pub(super) fn tamed(self) -> Self {
         match self {
             Self::Ban | Self::Add(f32::NEG_INFINITY) => Self::Ban,
             Self::Add(amount) if amount.is_nan() => Self::Add(0.0),
@@ -137,6 +138,22 @@ impl<'a> Candidates<'a> {
         Self::narrowed(vec![(0, 0.0)], 0).with_extent(Extent::Unread { divided: None })
     }
 
+    /// The same, to learn how much of the chain a server can do.
+    pub(crate) fn recording() -> Self {
+        Self::dry_run().with_extent(Extent::Recorded(Recording::default()))
+    }
+
+    /// As much of what was recorded as a sampler can say, and whether that is all of it.
+    pub(crate) fn recorded(&self) -> Option<(Sampler, bool)> {
+        if let Extent::Recorded(recording) = &self.extent { recording.sampler(&self.edits) } else { None }
+    }
+
+    /// Returns whether a recording took the filter, so that there is nothing to do.
+    fn record(&mut self, filter: Filter) -> bool {
+        let Extent::Recorded(recording) = &mut self.extent else { return false };
+        recording.note(filter, self.edits.len())
+    }
+
     pub(crate) fn with_extent(self, extent: Extent) -> Self {
         Self { extent, ..self }
     }
@@ -193,8 +210,10 @@ impl<'a> Candidates<'a> {
     }
 
     fn settle(&mut self) {
-        if let Extent::Unread { .. } = self.extent {
-            self.extent = Extent::Whole;
+        match &mut self.extent {
+            Extent::Unread { .. } => self.extent = Extent::Whole,
+            Extent::Recorded(recording) => recording.note_read(self.edits.len()),
+            _ => {}
         }
         if self.applied == self.edits.len() {
             return;
@@ -222,6 +241,9 @@ impl<'a> Candidates<'a> {
 
     /// Divides every logit by a positive `temperature`. Unlike [`map`](Self::map), it leaves a GPU's logits there.
     pub fn apply_temperature(&mut self, temperature: f32) {
+        if temperature > 0.0 && self.record(Filter::Temperature(temperature)) {
+            return;
+        }
         let is_first = matches!(self.extent, Extent::Unread { divided: None }) && temperature > 0.0;
         self.map(|logit| logit / temperature);
         if is_first {

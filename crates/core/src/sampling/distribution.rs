@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Deref;
 
-use super::{Logits, simd};
+use super::{Candidates, Logits, TopTokens, simd};
 use crate::text::Token;
 
 #[derive(Clone, Copy)]
@@ -40,6 +40,8 @@ pub struct Distribution<'a> {
     totals: OnceCell<Totals>,
     /// The leads that are known without the logits.
     leads: &'a [(Token, f32)],
+    /// The log-probabilities that are.
+    top: Option<&'a TopTokens>,
 }
 
 impl<'a> Distribution<'a> {
@@ -49,16 +51,25 @@ impl<'a> Distribution<'a> {
     }
 
     pub(crate) fn over(logits: &'a [f32], tokens: Option<&'a [Token]>) -> Self {
-        Self { logits: Source::Here(logits), tokens, totals: OnceCell::new(), leads: &[] }
+        Self { logits: Source::Here(logits), tokens, totals: OnceCell::new(), leads: &[], top: None }
     }
 
     pub(crate) fn deferred(logits: &'a dyn Deref<Target = Logits>, leads: &'a [(Token, f32)]) -> Self {
-        Self { logits: Source::Deferred(logits), tokens: None, totals: OnceCell::new(), leads }
+        Self { logits: Source::Deferred(logits), tokens: None, totals: OnceCell::new(), leads, top: None }
     }
 
-    /// The logits by token id, of a distribution over the whole vocabulary.
-    pub(crate) fn row(&self) -> &[f32] {
-        &self.logits
+    /// Answers from `top` where that can.
+    pub(crate) fn with_top(self, top: Option<&'a TopTokens>) -> Self {
+        Self { top, ..self }
+    }
+
+    fn listed(&self, token: Token) -> Option<f32> {
+        self.top?.get(token)
+    }
+
+    /// The tokens of a model's distribution, or all that are known of them.
+    pub(crate) fn candidates(&self) -> Candidates<'_> {
+        self.top.map_or_else(|| Candidates::new(&*self.logits), |top| top.candidates())
     }
 
     fn token(&self, index: usize) -> Token {
@@ -94,7 +105,8 @@ impl<'a> Distribution<'a> {
 
     /// Minus infinity for a token that was removed.
     pub fn logit(&self, token: Token) -> f32 {
-        self.index(token).map_or(f32::NEG_INFINITY, |index| self.logits[index])
+        let in_row = || self.index(token).map_or(f32::NEG_INFINITY, |index| self.logits[index]);
+        self.listed(token).unwrap_or_else(in_row)
     }
 
     /// The greatest logit, or minus infinity if no token remains.
@@ -109,6 +121,9 @@ impl<'a> Distribution<'a> {
 
     /// In nats.
     pub fn log_probability(&self, token: Token) -> f64 {
+        if let Some(listed) = self.listed(token) {
+            return listed.into();
+        }
         let Totals { max, log_sum, .. } = self.totals();
         f64::from(self.logit(token)) - f64::from(max) - log_sum
     }
@@ -127,6 +142,10 @@ impl<'a> Distribution<'a> {
     pub fn lead(&self, token: Token) -> f32 {
         if let Some(&(_, lead)) = self.leads.iter().find(|known| known.0 == token) {
             return lead;
+        }
+        if let Some((top, own)) = self.top.zip(self.listed(token)) {
+            let best_other = top.listed().iter().find(|other| other.0 != token);
+            return own - best_other.map_or(f32::NEG_INFINITY, |other| other.1);
         }
         let Some(at) = self.index(token) else { return f32::NEG_INFINITY };
         self.logits[at].max(f32::MIN) - simd::max(&self.logits[..at]).max(simd::max(&self.logits[at + 1..]))

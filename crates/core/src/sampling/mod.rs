@@ -5,8 +5,11 @@ mod distribution;
 mod logits;
 mod mask;
 mod narrowing;
+mod recording;
 mod rng;
+mod sampler;
 mod simd;
+mod top_tokens;
 
 pub use candidates::{Candidates, Edit};
 pub use distribution::Distribution;
@@ -15,4 +18,6 @@ pub use mask::Mask;
 pub(crate) use narrowing::Extent;
 pub use narrowing::Narrowing;
 pub(crate) use rng::{Enumerator, Rng};
+pub use sampler::{Filter, Sampler};
 pub(crate) use simd::all_valid;
+pub use top_tokens::TopTokens;

@@ -1,6 +1,7 @@
 //! What a chain needs of a row that is on a device, and whether a shortlist turned out to hold it.
 
 use super::Edit;
+use super::recording::Recording;
 use crate::text::Token;
 
 /// A filter that keeps tokens by their probability is tried on this many. It seldom keeps more.
@@ -33,6 +34,8 @@ pub(crate) enum Extent {
     Shortlist { log_normaliser: Option<f64> },
     /// The filter might have kept a token outside the shortlist.
     TooShort,
+    /// None: this is a dry run for a server.
+    Recorded(Recording),
 }
 
 /// How many of a shortlist's logits are in the nucleus of `mass`, unless the host might count otherwise.

@@ -82,7 +82,8 @@ impl Rng {
         }
     }
 
-    fn noise(&self, coin: [u64; 2]) -> u64 {
+    /// Each `coin` gives new noise at each draw.
+    pub fn noise(&self, coin: [u64; 2]) -> u64 {
         mix([self.stream, coin[0], coin[1], self.draws as u64])
     }
 

@@ -37,9 +37,16 @@ impl Footprint {
                 .map_err(|error| error.within(format!("model {name}")))?;
             caches.push(second.capacity());
         }
+        if needs.hidden_states && model.any_server().is_some() {
+            return Err(Error::Unservable("it reads hidden states; use a local model".to_owned()));
+        }
         require!(
             !needs.hidden_states || model.any_hidden_size().is_some(),
             "this chain reads hidden states, which this kind of model does not give; use a safetensors model, or transformers:NAME"
+        );
+        require!(
+            !job.trace || model.any_server().is_none(),
+            "`trace` records entropies, which a server does not give; leave it out"
         );
 
         let context = caches.iter().map(|capacity| capacity.context).min().unwrap_or(0);

@@ -4,6 +4,7 @@ mod budget;
 mod exchange;
 mod pass;
 mod queue;
+mod rehearsal;
 mod slot;
 
 pub(crate) use queue::drive;

@@ -1,6 +1,9 @@
 //! Admits jobs as room allows, and takes them through the model step by step.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use futures_util::future::BoxFuture;
@@ -9,9 +12,10 @@ use rayon::prelude::*;
 use super::budget::Footprint;
 use super::exchange::Exchange;
 use super::pass::Pass;
+use super::rehearsal::Rehearsals;
 use super::slot::{Slot, Work};
 use crate::error::{Error, Result};
-use crate::model::{DynModel, Model, SecondModel};
+use crate::model::{DynModel, Model, SecondModel, Streams};
 use crate::search::{Branch, Cache, Generation, Job, MOST_AHEAD, Progress};
 use crate::text::Prefix;
 
@@ -40,6 +44,8 @@ const MOST_JOBS_PER_ROW: usize = 8;
 const OVERLAP_FROM: usize = 128;
 /// A job begins, or is read again, only if every job then has room for this many more tokens.
 const HEADROOM: usize = 256;
+/// A step waits no longer than this for a server, so that its caller can show progress or stop.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 /// A job that has ended.
 pub struct Finished<T> {
@@ -59,6 +65,9 @@ pub struct Scheduler<'a, T> {
     running: Vec<Slot<'a, T>>,
     waiting: VecDeque<(Slot<'a, T>, Work<'a>)>,
     exchange: Option<Exchange>,
+    /// If the model is a server.
+    streams: Option<Arc<Streams>>,
+    rehearsals: Rehearsals,
     passes: u64,
     rows: u64,
 }
@@ -79,9 +88,13 @@ impl<'a, T: Send> Scheduler<'a, T> {
         let capacity = model.capacity();
         let kv_memory = batching.kv_memory.unwrap_or(capacity.spare_bytes).min(capacity.cache_bytes);
         model.limit_cache(kv_memory);
+        let streams = model.server().map(|server| Arc::new(Streams::new(server, batching.sharing)));
+        let most_texts = streams.as_ref().map_or(usize::MAX, |streams| streams.abilities.texts);
         Self {
             model,
-            batching,
+            batching: Batching { batch: batching.batch.min(most_texts), ..batching },
+            streams,
+            rehearsals: Rehearsals::default(),
             kv_memory,
             running: Vec::new(),
             waiting: VecDeque::new(),
@@ -101,14 +114,14 @@ impl<'a, T: Send> Scheduler<'a, T> {
         self.running.is_empty() && self.waiting.is_empty()
     }
 
-    /// The passes of the models so far.
+    /// The passes of the models so far, and the requests to a server.
     pub fn passes(&self) -> u64 {
-        self.passes
+        self.passes + self.streams.as_ref().map_or(0, |streams| streams.requests.load(Relaxed))
     }
 
-    /// The tokens that those passes read.
+    /// The tokens that those passes read, and that the server sent.
     pub fn rows(&self) -> u64 {
-        self.rows
+        self.rows + self.streams.as_ref().map_or(0, |streams| streams.received.load(Relaxed))
     }
 
     /// How far each running job has come.
@@ -118,17 +131,28 @@ impl<'a, T: Send> Scheduler<'a, T> {
 
     /// Fails if `job` could never run: for its length, its memory, or something that its chain needs.
     pub fn check(&self, job: &Job) -> Result<()> {
-        Footprint::of(job, self.model, self.kv_memory).map(drop)
+        self.footprint(job).map(drop)
+    }
+
+    fn footprint(&self, job: &Job) -> Result<Footprint> {
+        let footprint = Footprint::of(job, self.model, self.kv_memory);
+        // A rehearsal can name the strategy that a server cannot serve.
+        if let Some(streams) = &self.streams
+            && matches!(footprint, Ok(_) | Err(Error::Unservable(_)))
+        {
+            self.rehearsals.check(job, self.model.any_vocabulary(), streams.abilities)?;
+        }
+        footprint
     }
 
     /// Adds a job, with the cache of one whose text it continues, or an empty one. A job that cannot
     /// run comes back as failed.
     pub fn submit(&mut self, tag: T, job: Job, cache: Cache) {
-        self.submit_work(tag, job, cache, Box::new(search));
+        let footprint = self.footprint(&job);
+        self.submit_work(tag, job, footprint, cache, Box::new(search));
     }
 
-    fn submit_work(&mut self, tag: T, job: Job, cache: Cache, work: Work<'a>) {
-        let footprint = Footprint::of(&job, self.model, self.kv_memory);
+    fn submit_work(&mut self, tag: T, job: Job, footprint: Result<Footprint>, cache: Cache, work: Work<'a>) {
         let mut slot = Slot::new(tag, job, footprint.clone().unwrap_or_default());
         if let Err(error) = footprint {
             slot.end(Err(error));
@@ -142,7 +166,7 @@ impl<'a, T: Send> Scheduler<'a, T> {
     }
 
     fn begin(&mut self, mut slot: Slot<'a, T>, cache: Cache, work: Work<'a>) {
-        slot.begin(self.model.any_vocabulary(), cache, work);
+        slot.begin(self.model.any_vocabulary(), self.streams.clone(), cache, work);
         self.running.push(slot);
     }
 
@@ -176,6 +200,9 @@ impl<'a, T: Send> Scheduler<'a, T> {
         while self.waiting.front().is_some_and(|(slot, _)| self.has_room(slot)) {
             let (slot, work) = self.waiting.pop_front().expect("it was just seen");
             self.begin(slot, Cache::default(), work);
+        }
+        if self.streams.is_some() && !self.is_idle() && self.running.iter().all(Slot::waits_for_server) {
+            std::thread::park_timeout(LONGEST_WAIT);
         }
         let jobs = self.share_memory();
         let takes_turns = self.model.any_capacity().is_asynchronous && jobs >= OVERLAP_FROM;
@@ -215,7 +242,8 @@ impl<'a, T: Send> Scheduler<'a, T> {
     }
 
     fn poll(&mut self) {
-        if self.running.iter().any(|slot| slot.job.chain.needs().one_thread) {
+        // A server wakes few jobs at a time, and may want the other cores itself.
+        if self.streams.is_some() || self.running.iter().any(|slot| slot.job.chain.needs().one_thread) {
             self.running.iter_mut().for_each(Slot::poll);
         } else {
             self.running.par_iter_mut().for_each(Slot::poll);
@@ -289,7 +317,8 @@ pub(crate) fn drive<R: Send, F: Future<Output = R> + Send>(
             Generation::default()
         })
     });
-    scheduler.submit_work((), job, Cache::default(), work);
+    let footprint = Footprint::of(&job, scheduler.model, scheduler.kv_memory);
+    scheduler.submit_work((), job, footprint, Cache::default(), work);
     scheduler.finish_alone(|_| Ok::<_, Error>(()))?;
     Ok(result.expect("the work has ended"))
 }

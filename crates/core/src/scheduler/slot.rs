@@ -1,14 +1,16 @@
 //! A running job: its search as a future, and the requests that it is waiting on.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
 
 use futures_util::future::BoxFuture;
 
 use super::budget::Footprint;
 use crate::error::{Error, Result};
 use crate::failure;
+use crate::model::{Stream, Streams};
 use crate::search::{
     Branch, Cache, Generation, Job, Leases, Mailbox, PendingQuestion, PendingRead, Progress, Rewind, Shown,
 };
@@ -32,6 +34,8 @@ pub(super) struct Slot<'a, T> {
     pub questions: Vec<PendingQuestion>,
     /// The texts of the questions that a device is working on.
     pub asked: Vec<Prefix>,
+    /// The requests to a server that it has read from.
+    streams: Vec<Weak<Stream>>,
     pub outcome: Option<Result<Generation>>,
     running: Option<(BoxFuture<'a, Generation>, Mailbox)>,
     shown: Option<Shown>,
@@ -40,11 +44,16 @@ pub(super) struct Slot<'a, T> {
     woken: Arc<Woken>,
 }
 
-struct Woken(AtomicBool);
+struct Woken {
+    flag: AtomicBool,
+    /// It sleeps while all its jobs wait for a server.
+    scheduler: Thread,
+}
 
 impl Wake for Woken {
     fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
+        self.flag.store(true, Relaxed);
+        self.scheduler.unpark();
     }
 }
 
@@ -61,22 +70,31 @@ impl<'a, T> Slot<'a, T> {
             reads: Vec::new(),
             questions: Vec::new(),
             asked: Vec::new(),
+            streams: Vec::new(),
             outcome: None,
             running: None,
             shown: None,
             rewinds: Vec::new(),
-            woken: Arc::new(Woken(AtomicBool::new(true))),
+            woken: Arc::new(Woken { flag: AtomicBool::new(true), scheduler: std::thread::current() }),
         }
     }
 
     /// Runs the work until it first needs the model.
-    pub fn begin(&mut self, vocabulary: &Arc<Vocabulary>, mut cache: Cache, work: Work<'a>) {
+    pub fn begin(
+        &mut self,
+        vocabulary: &Arc<Vocabulary>,
+        streams: Option<Arc<Streams>>,
+        mut cache: Cache,
+        work: Work<'a>,
+    ) {
         if self.job.chain.needs().hidden_states && !cache.has_hidden_states() {
             cache = Cache::default();
         }
         cache.lease_to(&mut self.leases);
         self.cache = cache.clone();
-        match Error::contain(|| Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache)) {
+        match Error::contain(|| {
+            Branch::new(self.job.clone(), vocabulary, self.footprint.context, cache, streams)
+        }) {
             Ok(branch) => {
                 let mailbox = branch.mailbox().clone();
                 self.running = Some((work(branch), mailbox));
@@ -89,7 +107,7 @@ impl<'a, T> Slot<'a, T> {
     /// Runs the search for as long as it has what it needs, and collects its new requests.
     pub fn poll(&mut self) {
         while let Some((future, mailbox)) = &mut self.running
-            && self.woken.0.swap(false, Relaxed)
+            && self.woken.flag.swap(false, Relaxed)
         {
             let waker = Waker::from(self.woken.clone());
             // A fault in someone's new strategy must not cost the other jobs.
@@ -98,6 +116,8 @@ impl<'a, T> Slot<'a, T> {
             self.reached = mail.reads.iter().map(|read| read.len).fold(self.reached, usize::max);
             self.reads.extend(mail.reads);
             self.questions.extend(mail.questions);
+            self.streams.extend(mail.streams);
+            self.streams.retain(|stream| stream.strong_count() > 0);
             if let Some(shown) = mail.shown {
                 let new = self.rewinds.len()..shown.rewinds.len();
                 self.rewinds.extend(new.map(|index| Rewind::clone(&shown.rewinds[index])));
@@ -140,7 +160,13 @@ impl<'a, T> Slot<'a, T> {
     /// The texts that it is waiting on.
     pub fn texts(&self) -> impl Iterator<Item = Prefix> {
         let reads = self.reads.iter().map(|read| read.history.prefix(read.len));
-        reads.chain(self.questions.iter().map(|question| question.text)).chain(self.asked.iter().copied())
+        let questions = self.questions.iter().map(|question| question.text).chain(self.asked.iter().copied());
+        reads.chain(questions).chain(self.streams.iter().filter_map(|stream| Some(stream.upgrade()?.start)))
+    }
+
+    /// Whether it can do nothing until a server sends more.
+    pub fn waits_for_server(&self) -> bool {
+        self.outcome.is_none() && self.reads.is_empty() && !self.woken.flag.load(Relaxed)
     }
 
     pub fn progress(&self) -> Progress<'_> {

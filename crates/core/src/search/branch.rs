@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use imbl::Vector;
 
+use super::served::Feed;
 use super::{Cache, Chain, Drawn, Job, Mailbox, Rewind, Shown};
 use crate::backtrack::Ledger;
+use crate::model::Streams;
 use crate::sampling::{Distribution, Rng};
 use crate::strategy::{AnyState, BranchView, Finish, Hook, Landings, Limits, Match, Path, TokenRecord};
 use crate::text::{History, Prefix, SharedHistory, Token, Vocabulary};
@@ -24,6 +26,8 @@ pub(super) struct Shared {
     /// The most tokens that every model of the job can hold.
     pub context: usize,
     pub mailbox: Mailbox,
+    /// If the model is a server.
+    pub streams: Option<Arc<Streams>>,
     /// What the job has cost so far.
     pub draws: AtomicUsize,
     pub rows: AtomicUsize,
@@ -71,11 +75,18 @@ pub struct Branch {
     pub(super) caches: Vec<Cache>,
     /// The last row that was counted as a cost.
     pub(super) counted_row: Option<Prefix>,
+    pub(super) feed: Feed,
 }
 
 impl Branch {
     /// The job's prompt. `cache` is what the model has already read of it.
-    pub(crate) fn new(job: Job, vocabulary: &Arc<Vocabulary>, context: usize, cache: Cache) -> Self {
+    pub(crate) fn new(
+        job: Job,
+        vocabulary: &Arc<Vocabulary>,
+        context: usize,
+        cache: Cache,
+        streams: Option<Arc<Streams>>,
+    ) -> Self {
         let history = History::new(vocabulary.clone(), job.prompt.clone());
         let mut caches = vec![cache];
         caches.resize(1 + job.chain.second_models.len(), Cache::default());
@@ -98,11 +109,13 @@ impl Branch {
             trace: Vector::new(),
             caches,
             counted_row: None,
+            feed: Feed::default(),
             history: SharedHistory::new(history, 2 * job.chain.width() + 2),
             shared: Arc::new(Shared {
                 job,
                 context,
                 mailbox: Mailbox::default(),
+                streams,
                 draws: AtomicUsize::new(0),
                 rows: AtomicUsize::new(0),
                 reads_whole_rows: AtomicBool::new(false),
@@ -119,7 +132,7 @@ impl Branch {
     /// A copy whose draws are independent of this branch's, and of its other forks'.
     pub fn fork(&mut self) -> Self {
         let rng = self.rng.fork();
-        Self { rng, ..self.clone() }
+        Self { rng, feed: Feed::default(), ..self.clone() }
     }
 
     /// A fork of the first `len` tokens, prompt included, as if the rest had never been written: their draws
@@ -182,6 +195,7 @@ impl Branch {
     /// Lets go of the models' caches, for a branch that is kept but not grown. They are rebuilt if it is.
     pub fn release_cache(&mut self) {
         self.caches.fill(Cache::default());
+        self.feed = Feed::default();
     }
 
     /// Offers the text for streaming. The search must go on to return this branch or a continuation of it.
@@ -207,6 +221,14 @@ impl Branch {
     /// Forgets the matches that fail `test`, as if their detectors had not reported them.
     pub(crate) fn retain_matches(&mut self, test: impl Fn(usize) -> bool) {
         self.matches.retain(|(link, _)| test(*link));
+    }
+
+    /// Goes back as if a detector had objected to the newest token.
+    pub(crate) fn match_newest_token(&mut self, link: usize) {
+        if !self.has_ended() && self.len() > self.frontier {
+            self.matches.push((link, Match::unwanted(self.len() - 1..self.len())));
+            self.backtrack();
+        }
     }
 
     /// Lets a text that is only being looked at grow on, past its matches and its end.

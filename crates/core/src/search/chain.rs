@@ -10,7 +10,8 @@ use super::{Score, Search};
 use crate::backtrack::{Cut, Detector, Repair};
 use crate::error::Result;
 use crate::model::SecondModel;
-use crate::strategy::{AnyStrategy, Draw, Needs, Rewinding, Role, Strategy};
+use crate::strategy::{AnyStrategy, Draw, Held, Needs, Rewinding, Role, Strategy};
+use crate::text::Phase;
 use crate::{mistake, require};
 
 /// A strategy or a search of any type, with its name.
@@ -18,6 +19,8 @@ use crate::{mistake, require};
 pub struct Link {
     name: String,
     pub(crate) strategy: Arc<dyn AnyStrategy>,
+    /// For a strategy that is held to a phase: the same, held to none.
+    unheld: Option<Arc<dyn AnyStrategy>>,
     answer: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
     search: Option<Arc<dyn AnySearch>>,
     score: Option<Arc<dyn AnyScore>>,
@@ -40,6 +43,7 @@ impl Link {
             name: name.to_owned(),
             needs_own_input: Strategy::needs(&strategy).own_input,
             strategy: Arc::new(strategy),
+            unheld: None,
             answer: None,
             search: None,
             score: None,
@@ -60,6 +64,12 @@ impl Link {
     /// Gives a search the score that [`scores`](crate::scores) asks.
     pub fn scored_by(self, score: impl Score) -> Self {
         Self { score: Some(Arc::new(score)), ..self }
+    }
+
+    /// Holds a strategy to the thinking or to the answer. It starts there, and hears nothing of the rest.
+    pub fn during(self, phase: Phase) -> Self {
+        let held = |phase| Arc::new(Held { strategy: self.strategy.clone(), phase });
+        Self { strategy: held(Some(phase)), unheld: Some(held(None)), ..self }
     }
 
     /// What users call it.
@@ -134,6 +144,19 @@ impl Chain {
     pub fn with_second_models(self, mut load: impl FnMut(&str) -> Result<SecondModel>) -> Result<Self> {
         let second_models = self.needs.second_models.iter().map(|name| load(name)).collect::<Result<_>>()?;
         Ok(Self { second_models, ..self })
+    }
+
+    /// Its first `len` links, with those that are held to a phase acting whatever the phase.
+    pub(crate) fn at_all_times(&self, len: usize) -> Result<Self> {
+        let released = |link: &Link| Link {
+            strategy: link.unheld.clone().unwrap_or(link.strategy.clone()),
+            ..link.clone()
+        };
+        let chain = Self::new(self.links[..len].iter().map(released).collect())?;
+        let index = |name: &str| self.needs.second_models.iter().position(|known| known == name);
+        chain.with_second_models(|name| {
+            Ok(self.second_models[index(name).expect("it is in the chain")].clone())
+        })
     }
 
     /// In the order that they run.

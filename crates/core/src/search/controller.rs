@@ -45,7 +45,7 @@ impl Branch {
         let last = self.len() - 1;
         if self.len() >= self.limit() {
             self.end(Some(Finish::Length));
-        } else if last < self.frontier {
+        } else if last < self.frontier.max(self.phase_start(self.len())) {
             self.finish = Some(Finish::DeadEnd);
         } else if self.is_out_of_draws() {
             self.stop_by(None, self.len(), Finish::Budget);
@@ -155,6 +155,7 @@ impl Branch {
             from,
             to: whole,
             discarded: complete_text(self.text_of(whole..from)).to_str_lossy().into_owned(),
+            tokens: self.tokens()[whole..from].to_vec(),
             offset: self.text_of(start..whole).len(),
         };
         self.rewinds.push_back(Arc::new(rewind));
@@ -191,7 +192,7 @@ impl Branch {
     }
 
     /// The length of the history at `max_tokens`.
-    fn limit(&self) -> usize {
+    pub(super) fn limit(&self) -> usize {
         self.prompt_len().saturating_add(self.limits().max_tokens)
     }
 

@@ -20,6 +20,9 @@ pub struct Rewind {
     pub to: usize,
     /// The text between them.
     pub discarded: String,
+    /// The tokens between them. Records of format 1 lack these.
+    #[serde(default)]
+    pub tokens: Vec<Token>,
     /// The bytes of output that came before the cut.
     pub offset: usize,
 }
@@ -72,6 +75,12 @@ pub struct Generation {
     /// The indices in `tokens` of those that a repair wrote.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inserted: Vec<usize>,
+    /// If the model thought: how many of `tokens` that took, with the marks around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking_tokens: Option<usize>,
+    /// If the model thought: whether the thinking ended, and more than white space followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answered: Option<bool>,
     /// What went wrong, if `finish` is `error`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -112,6 +121,8 @@ impl Generation {
             rewinds: Vec::new(),
             mid_word_edits: Vec::new(),
             inserted: Vec::new(),
+            thinking_tokens: None,
+            answered: None,
             error: None,
             trace: Vec::new(),
         }
@@ -128,7 +139,14 @@ impl Generation {
             _ => (history.text().len(), history.len() - usize::from(finish == Finish::Eos)),
         };
         let text = complete_text(&history.text()[history.offset(start)..end]).to_str_lossy().into_owned();
-        Self::of(text, history.tokens()[start..len].to_vec(), finish)
+        let thinking = history.thinking();
+        let answer_start = thinking.opened().map(|_| thinking.closed().map_or(len, |closed| closed.min(len)));
+        let has_answer = |position| !history.text()[history.offset(position).min(end)..end].trim().is_empty();
+        Self {
+            thinking_tokens: answer_start.map(|position| position - start),
+            answered: answer_start.map(has_answer),
+            ..Self::of(text, history.tokens()[start..len].to_vec(), finish)
+        }
     }
 
     /// An empty text that ended in `error`.

@@ -1,12 +1,12 @@
 //! Where a job's branches leave their requests for the scheduler.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use futures_channel::oneshot;
 
 use super::{Cache, Rewind};
 use crate::error::Error;
-use crate::model::{Answer, Question};
+use crate::model::{Answer, Question, Stream};
 use crate::text::{Prefix, SharedHistory, Token};
 
 /// A branch waits for the logits after the first `len` tokens of its history.
@@ -39,6 +39,8 @@ pub(crate) struct Shown {
 pub(crate) struct Mail {
     pub reads: Vec<PendingRead>,
     pub questions: Vec<PendingQuestion>,
+    /// The requests to a server that the branches have begun to read.
+    pub streams: Vec<Weak<Stream>>,
     pub shown: Option<Shown>,
     pub error: Option<Error>,
 }

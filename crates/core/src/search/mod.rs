@@ -12,6 +12,7 @@ mod mailbox;
 mod next;
 mod reading;
 mod score;
+mod served;
 mod shaping;
 mod shortlist;
 mod step;

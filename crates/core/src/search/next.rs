@@ -1,11 +1,13 @@
 //! The choice of the next token, once the chain has shaped it.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::branch::Shared;
 use super::shortlist::Shortlisted;
-use crate::sampling::{Candidates, Distribution, Logits, Mask};
+use crate::model::no_whole_rows;
+use crate::sampling::{Candidates, Distribution, Logits, Mask, TopTokens};
 use crate::strategy::Step;
 use crate::text::{History, Token};
 
@@ -46,6 +48,22 @@ impl Notes {
 pub(super) enum Prediction {
     Whole(Logits),
     Shortlisted(Shortlisted),
+    /// From a server. Unless it `has_candidates`, only the chain's edits are known, and not what they left.
+    Served {
+        top: Option<TopTokens>,
+        has_candidates: bool,
+    },
+}
+
+/// The logits that a server keeps to itself. Reading them fails the text.
+struct Withheld;
+
+impl Deref for Withheld {
+    type Target = Logits;
+
+    fn deref(&self) -> &Logits {
+        no_whole_rows().fail_text()
+    }
 }
 
 impl Next {
@@ -59,6 +77,7 @@ impl Next {
         match &self.prediction {
             Prediction::Whole(logits) => Distribution::new(logits),
             Prediction::Shortlisted(shortlisted) => shortlisted.model(),
+            Prediction::Served { top, .. } => Distribution::deferred(&Withheld, &[]).with_top(top.as_ref()),
         }
     }
 
@@ -75,6 +94,8 @@ impl Next {
     /// Whether an edit kept the model from going on with a word, so that `taken` comes next instead.
     pub(super) fn overrules_word(&self, history: &History, taken: Token) -> bool {
         let is_overruled = |favourite: Token| favourite != taken && history.is_mid_word(favourite);
+        let was_edited =
+            |favourite| is_overruled(favourite) && self.candidates.edited().any(|token| token == favourite);
         match &self.prediction {
             Prediction::Whole(logits) => {
                 // Finding the favourite takes a pass over the row, so the edited tokens are looked at first.
@@ -86,8 +107,9 @@ impl Next {
                 !suspects.is_empty()
                     && Distribution::new(logits).best().is_some_and(|best| suspects.contains(&best))
             }
-            Prediction::Shortlisted(Shortlisted { favourite, .. }) => {
-                is_overruled(*favourite) && self.candidates.edited().any(|token| token == *favourite)
+            Prediction::Shortlisted(shortlisted) => was_edited(shortlisted.favourite),
+            Prediction::Served { top, .. } => {
+                top.as_ref().and_then(|top| top.listed().first()).is_some_and(|best| was_edited(best.0))
             }
         }
     }
@@ -101,6 +123,11 @@ impl Next {
             Prediction::Whole(logits) => hear(&Distribution::new(logits), &self.candidates.distribution()),
             Prediction::Shortlisted(shortlisted) => {
                 shortlisted.with_distributions(&mut self.candidates, hear)
+            }
+            Prediction::Served { top, has_candidates } => {
+                let withheld = || Distribution::deferred(&Withheld, &[]);
+                let chain = if *has_candidates { self.candidates.distribution() } else { withheld() };
+                hear(&withheld().with_top(top.as_ref()), &chain);
             }
         }
     }

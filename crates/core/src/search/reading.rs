@@ -90,22 +90,16 @@ impl Branch {
 
     /// The first model's row for the next token, and whatever else the strategies need to shape it.
     pub(crate) async fn read(&mut self) -> (Row, Inputs) {
-        let mut inputs = Inputs::default();
         let chain = self.chain().clone();
         let needs = &chain.strategy_needs;
-        let row = if needs.second_models.is_empty() {
-            self.next_row().await
+        let (row, mut inputs) = if needs.second_models.is_empty() {
+            (self.next_row().await, Inputs::default())
         } else {
             // A clone reads the second models, so that all of them run in the same step.
             let mut reader = self.clone();
-            let second = async {
-                for name in &needs.second_models {
-                    inputs.second_logits.push((name.clone(), reader.logits_of(name).await));
-                }
-            };
-            let (row, ()) = join(self.next_row(), second).await;
+            let both = join(self.next_row(), reader.read_second_models()).await;
             self.caches[1..].swap_with_slice(&mut reader.caches[1..]);
-            row
+            both
         };
         if needs.hidden_states {
             inputs.hidden_states = Some(self.caches[FIRST_MODEL].hidden_states(self.len()));
@@ -118,11 +112,24 @@ impl Branch {
         self.row(FIRST_MODEL, self.len(), following.iter().take(MOST_AHEAD).copied().collect()).await;
     }
 
-    async fn next_row(&mut self) -> Row {
+    /// What the strategies need of second models to shape the next token.
+    pub(super) async fn read_second_models(&mut self) -> Inputs {
+        let mut inputs = Inputs::default();
+        for name in &self.chain().clone().strategy_needs.second_models {
+            inputs.second_logits.push((name.clone(), self.logits_of(name).await));
+        }
+        inputs
+    }
+
+    pub(super) fn count_next_row(&mut self) {
         if self.counted_row != Some(self.key()) {
             self.counted_row = Some(self.key());
             self.count_row();
         }
+    }
+
+    async fn next_row(&mut self) -> Row {
+        self.count_next_row();
         let inserted = self.inserting.iter().rev().take(MOST_AHEAD).copied().collect();
         self.row(FIRST_MODEL, self.len(), inserted).await
     }

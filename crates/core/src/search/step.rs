@@ -4,20 +4,30 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::next::Notes;
+use super::served::Feed;
 use super::{Branch, Drawn, Next};
-use crate::sampling::Candidates;
 use crate::strategy::{BranchView, Draw, Finish, Hook, Measures, Path, Step, TokenRecord};
 use crate::text::Token;
 
 impl Branch {
     /// Writes one token, and rewinds if that completes a match.
     pub async fn step(&mut self) {
-        let mut next = self.next_to_draw().await;
-        let Some(token) = self.draw(&mut next) else {
-            return self.back_out();
+        let drawn = if let Some(streams) = self.shared.streams.clone() {
+            self.draw_on_server(&streams).await
+        } else {
+            let mut next = self.next_to_draw().await;
+            self.draw(&mut next).map(|token| (next, token))
         };
-        self.append(&mut next, token, Lookahead::Allowed);
-        self.backtrack();
+        if let Some((mut next, token)) = drawn {
+            self.append(&mut next, token, Lookahead::Allowed);
+            self.backtrack();
+        } else {
+            self.back_out();
+        }
+        // A search may keep the text, but the server has no more to do for it.
+        if self.has_ended() {
+            self.feed = Feed::default();
+        }
     }
 
     /// Steps until the text ends.
@@ -106,12 +116,17 @@ impl Branch {
         }
     }
 
-    /// The numbers that the chain's parts have asked for.
-    fn measure(&self, step: &Step, notes: &Notes) -> TokenRecord {
+    /// What the chain's parts want recorded of the next token.
+    pub(super) fn wanted_measures(&self) -> Measures {
         let mut measured = self.chain().needs().measures;
         for (index, link) in self.chain().links().iter().enumerate() {
             measured |= link.strategy.measures(&self.path(self.view(), index, Hook::Adjust));
         }
+        measured
+    }
+
+    fn measure(&self, step: &Step, notes: &Notes) -> TokenRecord {
+        let measured = self.wanted_measures();
         let Step { token, model, chain, .. } = *step;
         let mut record = TokenRecord { measured, ..TokenRecord::default() };
         if measured.contains(Measures::LOG_PROBABILITY) {
@@ -124,7 +139,7 @@ impl Branch {
             record.lead = model.lead(token);
         }
         if measured.contains(Measures::LEAD_OVER_UNBANNED) {
-            let mut others = Candidates::new(model.row());
+            let mut others = model.candidates();
             self.apply_bans(&mut others);
             others.ban(token);
             record.lead_over_unbanned = model.logit(token) - others.distribution().max();

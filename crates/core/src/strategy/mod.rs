@@ -2,6 +2,7 @@
 
 mod definition;
 mod erased;
+mod held;
 mod landings;
 mod limits;
 mod needs;
@@ -11,6 +12,7 @@ mod rewinding;
 
 pub use definition::{Draw, Match, Role, Step, Strategy};
 pub(crate) use erased::{AnyState, AnyStrategy};
+pub(crate) use held::Held;
 pub(crate) use landings::Landings;
 pub use limits::{Finish, Limits};
 pub use needs::Needs;

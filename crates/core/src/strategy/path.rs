@@ -65,6 +65,13 @@ pub(crate) struct BranchView<'a> {
     pub inputs: Option<&'a Inputs>,
 }
 
+impl BranchView<'_> {
+    /// The earliest position that a cut can go back to: it never reopens finished thinking.
+    pub fn earliest_cut(&self) -> usize {
+        self.frontier.max(self.history.phase_start(self.history.len() - 1))
+    }
+}
+
 /// Each place where a link's code runs tosses its own coins.
 #[derive(Clone, Copy)]
 pub(crate) enum Hook {
@@ -116,7 +123,7 @@ impl<'a> Path<'a> {
 
     /// The earliest position that can still be taken back. The text before it is final.
     pub fn frontier(&self) -> usize {
-        self.view.frontier
+        self.view.earliest_cut()
     }
 
     /// In `adjust`, the hidden state of every token so far. The strategy's `needs` must ask for them.

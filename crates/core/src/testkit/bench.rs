@@ -14,7 +14,7 @@ impl Bench {
     /// At the end of `prompt`, in a text with no limit.
     pub fn new(vocabulary: &Arc<Vocabulary>, chain: impl Into<Arc<Chain>>, prompt: Prompt) -> Self {
         let job = Job::new(prompt, chain, Limits::new(usize::MAX));
-        Self(Branch::new(job, vocabulary, usize::MAX, Cache::default()))
+        Self(Branch::new(job, vocabulary, usize::MAX, Cache::default(), None))
     }
 
     /// What the chain leaves of `logits`.

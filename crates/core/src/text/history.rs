@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::occurrences::Occurrences;
 use super::suffixes::Suffixes;
+use super::thinking::{Phase, Thinking, may_open};
 use super::words::{Class, is_boundary};
 use super::{Prompt, TailMatch, Token, Vocabulary};
 
@@ -61,6 +62,7 @@ pub struct History {
     gaps: Vec<Gap>,
     occurrences: Occurrences,
     suffixes: Suffixes,
+    thinking: Thinking,
 }
 
 impl History {
@@ -74,10 +76,12 @@ impl History {
             gaps,
             occurrences: Occurrences::default(),
             suffixes: Suffixes::default(),
+            thinking: Thinking::default(),
         };
         for &token in &prompt.tokens {
             history.push(token);
         }
+        history.thinking = Thinking::after_prompt(&history.text, history.len());
         history
     }
 
@@ -90,6 +94,10 @@ impl History {
         self.gaps.push(Gap { prefix: self.key().then(token), offset: self.text.len(), before });
         self.tokens.push(token);
         self.occurrences.push(token);
+        if self.len() > self.prompt_len() {
+            let (start, newest) = (self.offset(self.prompt_len()), self.offset(self.len() - 1));
+            self.thinking.read(&self.text[start..], self.text.len() - newest, self.tokens.len());
+        }
     }
 
     pub(crate) fn truncate(&mut self, len: usize) {
@@ -98,6 +106,7 @@ impl History {
         self.gaps.truncate(len + 1);
         self.occurrences.truncate(len);
         self.suffixes.truncate(len);
+        self.thinking.truncate(len);
     }
 
     /// Names the first `len` tokens.
@@ -192,6 +201,29 @@ impl History {
     /// In a chat, the positions of all the other messages.
     pub fn requests(&self) -> impl Iterator<Item = Range<usize>> {
         self.prompt.requests()
+    }
+
+    /// The part of the reply that the next token belongs to. `None` while a model that has a token to open its
+    /// thinking has yet to show whether it will.
+    pub fn phase(&self) -> Option<Phase> {
+        let is_undecided = || {
+            self.vocabulary.can_think() && may_open(self.text_of(0..self.prompt_len()), self.output_text())
+        };
+        match (self.thinking.opened(), self.thinking.closed()) {
+            (Some(_), None) => Some(Phase::Thinking),
+            (None, _) if is_undecided() => None,
+            _ => Some(Phase::Answer),
+        }
+    }
+
+    pub(crate) fn thinking(&self) -> &Thinking {
+        &self.thinking
+    }
+
+    /// Where the thinking or the answer starts, whichever holds `position`. No cut goes back beyond that.
+    pub(crate) fn phase_start(&self, position: usize) -> usize {
+        let starts = [self.thinking.closed(), self.thinking.opened()];
+        starts.into_iter().flatten().find(|&start| start <= position).unwrap_or(self.prompt_len())
     }
 
     /// Whether the token at `position` starts at a word boundary.

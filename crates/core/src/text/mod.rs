@@ -7,6 +7,7 @@ mod occurrences;
 mod prompt;
 mod shared_history;
 mod suffixes;
+mod thinking;
 mod vocabulary;
 pub mod words;
 
@@ -17,4 +18,5 @@ pub use message::Message;
 pub use occurrences::TailMatch;
 pub use prompt::Prompt;
 pub(crate) use shared_history::SharedHistory;
+pub use thinking::{Phase, after_thinking, opens_thinking};
 pub use vocabulary::{Piece, Token, Tokenizer, Vocabulary};

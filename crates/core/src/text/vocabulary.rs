@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 use serde_json::{Map, Value};
 
 use super::Message;
+use super::thinking::is_opening_token;
 use super::words::Class;
 use crate::error::{Error, Result};
 use crate::mistake;
@@ -52,6 +53,7 @@ pub struct Vocabulary {
     end_tokens: Vec<Token>,
     start_token: Option<Token>,
     suppressed: Vec<Token>,
+    can_think: bool,
     tokenizer: Box<dyn Tokenizer>,
 }
 
@@ -76,6 +78,7 @@ impl Vocabulary {
         };
         let first_classes = pieces.iter().map(first_class).collect();
         Ok(Self {
+            can_think: pieces.iter().any(|piece| is_opening_token(&piece.bytes)),
             pieces,
             first_classes,
             end_tokens,
@@ -93,6 +96,11 @@ impl Vocabulary {
     /// The tokens that are never drawn.
     pub fn suppressed(&self) -> &[Token] {
         &self.suppressed
+    }
+
+    /// Whether it has a token that opens a model's thinking.
+    pub(crate) fn can_think(&self) -> bool {
+        self.can_think
     }
 
     /// How many tokens there are.

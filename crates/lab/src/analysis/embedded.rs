@@ -13,6 +13,7 @@ use crate::embedder::{self, Embedded, Embedding, Known, Wanted, note_on_size};
 use crate::hash::{digest, hex};
 use crate::host::Host;
 use crate::identity;
+use crate::model_name::from_run_folder;
 use crate::store::{Folder, Log, ModelFacts, View};
 
 /// Each vector is little-endian 16-bit floats, in base64.
@@ -100,8 +101,8 @@ fn find(
     if known.values().all(Option::is_some) {
         return Ok(());
     }
-    let mut model =
-        embedder::load(host, views[0].embedder_location.as_ref().unwrap_or(&planned.name), precision)?;
+    let location = from_run_folder(views[0].embedder_location.as_ref().unwrap_or(&planned.name))?;
+    let mut model = embedder::load(host, location, precision)?;
     let actual = identity::of_model(&planned.name, &model, None)?;
     require!(
         actual.is_same_model(planned),

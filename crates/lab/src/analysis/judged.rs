@@ -11,6 +11,7 @@ use crate::hash::{digest, hex};
 use crate::host::Host;
 use crate::identity;
 use crate::judge::{Judged, judge};
+use crate::model_name::from_run_folder;
 use crate::store::{Folder, Log, ModelFacts, View, read_lines};
 
 #[derive(Serialize, Deserialize)]
@@ -38,7 +39,8 @@ pub fn attach_scores(
         return Ok(());
     }
 
-    let mut model = host.load(view.judge_location.as_ref().unwrap_or(&planned.name), settings.precision)?;
+    let location = from_run_folder(view.judge_location.as_ref().unwrap_or(&planned.name))?;
+    let mut model = host.load(location, settings.precision)?;
     // A judge of format 1 was given no template variables.
     let is_templated = planned.provenance.contains_key("template");
     let arguments =

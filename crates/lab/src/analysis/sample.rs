@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use unloop_metrics::{Baseline, Cost, Text};
+use unloop_metrics::{Baseline, Cost, Text, Thinking};
 
 use crate::dataset::PREVIOUS;
 use crate::embedder::Embedded;
@@ -92,6 +92,7 @@ impl Sample {
             let_through: generation.let_through,
             finish: generation.finish.name(),
         };
+        let thinking = generation.thinking_tokens.zip(generation.answered);
         Text {
             text,
             tokens: &generation.tokens[..len],
@@ -109,6 +110,7 @@ impl Sample {
             embeddings: self.embedded.vectors(),
             extra: &self.extra,
             cost: (!self.is_human()).then_some(cost),
+            thinking: thinking.map(|(tokens, is_answered)| Thinking { tokens, is_answered }),
             known_onset: (len == generation.tokens.len()).then_some(&self.loop_onset),
             ..Text::default()
         }

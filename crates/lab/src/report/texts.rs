@@ -116,6 +116,7 @@ mod tests {
             from: 0,
             to: 0,
             discarded: discarded.into(),
+            tokens: Vec::new(),
             offset,
         };
         generation.rewinds = [("late", 8), ("early", 4), ("inside", 19), ("last", 32)].map(rewind).into();

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use unloop_core::{AnyModel, Batching, Chain, Job, Model, Prompt, Result, Scheduler, Vocabulary, failure};
+use unloop_core::{
+    AnyModel, Batching, Chain, Job, Model, Prompt, Result, Scheduler, Vocabulary, failure, require,
+};
 
 use super::second_models::SecondModels;
 use crate::dataset::{Conversation, PromptText, Turn};
@@ -108,6 +110,10 @@ impl Inspector<'_> {
 
     pub fn judge(&self, name: &ModelName) -> Result<ModelFacts> {
         let model = self.host.load(&name.location, self.experiment.precision)?;
+        require!(
+            model.server().is_none(),
+            "a server cannot be the judge, as it scores no given text; use a local model"
+        );
         let arguments = &self.experiment.prompts.template_args;
         if self.is_chat {
             self.each_prompt(name, |prompt_text| {

@@ -1,7 +1,7 @@
 //! Every generation that an experiment calls for, checked and named before any is made.
 
 use serde_json::json;
-use unloop_core::{AnyModel, Finish, Generation, Job, Result, Token, failure, require};
+use unloop_core::{AnyModel, Finish, Generation, Job, Result, Token, failure, mistake, require};
 use unloop_metrics::{Metric, Setting};
 
 use super::RunOptions;
@@ -83,6 +83,7 @@ impl<'a> Plan<'a> {
             let model = loaded.insert(host.load(&name.location, experiment.precision)?);
             models.insert(0, inspector.identify(name, model, outline, options.batching)?);
         }
+        check_servers_differ(&models)?;
 
         let manifest = Manifest {
             format: FORMAT,
@@ -102,6 +103,7 @@ impl<'a> Plan<'a> {
             format: FORMAT,
             judge_location: experiment.judge.as_ref().map(ModelName::absolute_location),
             embedder_location: experiment.embedder.as_ref().map(ModelName::absolute_location),
+            model_locations: experiment.models.iter().map(ModelName::absolute_location).collect(),
             shards: shard.map(|shard| shard.count),
             models: models
                 .iter()
@@ -238,6 +240,22 @@ fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
         }
     };
     conversation.turns.iter().enumerate().map(facts).collect()
+}
+
+/// A server's weights are known only by what it calls them, and two that say the same would share their texts.
+fn check_servers_differ(models: &[ModelPlan]) -> Result<()> {
+    let servers =
+        models.iter().map(|model| &model.facts).filter(|facts| facts.provenance.contains_key("server"));
+    for (index, server) in servers.clone().enumerate() {
+        if let Some(twin) = servers.clone().take(index).find(|other| other.is_same_model(server)) {
+            return Err(mistake!(
+                "{} and {} call their models the same; give each a name of its own, with --served-model-name or --alias",
+                twin.name,
+                server.name
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A misspelt name is refused now, rather than after all the generating.

@@ -21,6 +21,9 @@ pub struct StoredPlan {
     /// The same for the embedder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub embedder_location: Option<String>,
+    /// The same for each model that writes.
+    #[serde(default)]
+    pub model_locations: Vec<String>,
     /// How many shards the run is split into, if it is.
     pub shards: Option<usize>,
     pub models: Vec<ModelKeys>,

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use unloop_core::{Generation, Message, Rewind, Token, Vocabulary};
+use unloop_core::{Generation, Message, Rewind, Token, Vocabulary, after_thinking, opens_thinking};
 
 use super::carried::Carried;
 use crate::check::Reading;
@@ -54,7 +54,7 @@ pub struct Record {
     /// Whether it is a turn of a conversation whose answer belongs to another turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unchecked: bool,
-    /// Whether the prompt ends by opening a `<think>` block.
+    /// Whether the prompt ends by opening the model's thinking.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opens_thinking: bool,
     /// The whole prompt, as the model read it.
@@ -88,7 +88,7 @@ impl Record {
     ) -> Self {
         let token_bytes =
             generation.tokens.iter().map(|&token| vocabulary.bytes(token).len() as u16).collect();
-        let prompt_end = vocabulary.decode(&prompt_tokens[prompt_tokens.len().saturating_sub(16)..]);
+        let prompt_end = vocabulary.decode(&prompt_tokens[prompt_tokens.len().saturating_sub(64)..]);
         Self {
             model: String::new(),
             arm: String::new(),
@@ -104,7 +104,7 @@ impl Record {
             answer: None,
             check: None,
             is_unchecked: false,
-            opens_thinking: prompt_end.trim_ascii_end().ends_with(b"<think>"),
+            opens_thinking: opens_thinking(&prompt_end),
             prompt_tokens,
             carried: None,
             generation,
@@ -115,14 +115,9 @@ impl Record {
         }
     }
 
-    /// The text after any `<think>` block. It is empty if the thinking never ended.
+    /// The text after any thinking. It is empty if the thinking never ended.
     pub fn reply(&self) -> &str {
-        let text = &self.generation.text;
-        match text.rsplit_once("</think>") {
-            Some((_, reply)) => reply,
-            None if self.opens_thinking || text.trim_start().starts_with("<think>") => "",
-            None => text,
-        }
+        after_thinking(&self.generation.text, self.opens_thinking)
     }
 
     /// Where in the text each token begins, and then where the text ends.

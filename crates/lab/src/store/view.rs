@@ -97,6 +97,15 @@ impl View {
         }
     }
 
+    /// Where the run loaded one of its models from.
+    pub fn model_location(&self, model: usize) -> &str {
+        let stored = match &self.source {
+            Source::Store { plan, .. } => plan.model_locations.get(model),
+            Source::Earlier(_) => None,
+        };
+        stored.unwrap_or(&self.manifest.models[model].name)
+    }
+
     /// The files that may hold the judge's scores.
     pub fn judge_files(&self) -> Result<Vec<PathBuf>> {
         Ok([earlier::judge_files(&self.path)?, Log::Judge.files(&self.path)?].concat())

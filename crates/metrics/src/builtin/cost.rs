@@ -40,6 +40,9 @@ fn metrics(_: &Setting) -> Vec<Metric> {
         .described("model rows per token", "Rows of logits over the tokens kept. Plain sampling costs 1.")
         .role(Role::Cost)
         .main(0),
+        Metric::per_text("tokens_spent", Goal::Neither, |text| Some(text.cost?.drawn as f64))
+            .described("tokens spent", "All the tokens drawn for a text, discarded ones too.")
+            .role(Role::Compute),
         Metric::per_text("rewinds", Goal::Neither, |text| Some(text.cost?.rewinds as f64))
             .described("rewinds", "How many times a text went back."),
         Metric::per_text("let_through", Goal::Neither, |text| Some(text.cost?.let_through as f64))

@@ -21,4 +21,5 @@ mod self_repetition;
 mod seq_rep;
 mod simctg;
 mod stuck_rate;
+mod thinking;
 mod zipf;

@@ -10,7 +10,8 @@ use unloop_core::failure;
 
 use super::client::{Fault, Listing};
 use super::digest::{has_digest, is_hex};
-use super::{home, variable};
+use super::home;
+use crate::environment::variable;
 
 pub enum CacheEntry {
     Sound(PathBuf),

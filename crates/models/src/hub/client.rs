@@ -12,7 +12,8 @@ use reqwest::{Method, StatusCode, Url};
 use unloop_core::{Error, failure, mistake};
 
 use super::digest::has_digest;
-use super::{home, is_safe_path, variable};
+use super::{home, is_safe_path};
+use crate::environment::{seconds, variable};
 
 /// How long the Hub may send nothing, unless `UNLOOP_HUB_TIMEOUT` says otherwise.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -101,10 +102,8 @@ impl Client {
             .ok()
         };
         let token = variable("HF_TOKEN").or_else(saved).map(|token| token.trim().to_owned());
-        let seconds = variable("UNLOOP_HUB_TIMEOUT").map(|seconds| seconds.parse()).transpose();
-        let seconds = seconds
-            .map_err(|_| Fault::Lasting(mistake!("UNLOOP_HUB_TIMEOUT takes a whole number of seconds")))?;
-        Ok(Self { url, token, silence: seconds.map_or(SILENCE, Duration::from_secs) })
+        let silence = seconds("UNLOOP_HUB_TIMEOUT").map_err(Fault::Lasting)?.unwrap_or(SILENCE);
+        Ok(Self { url, token, silence })
     }
 
     /// The time-out holds for each read. On a redirect to another host, the token is left out.

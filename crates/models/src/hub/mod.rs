@@ -10,6 +10,7 @@ use unloop_core::{Error, Result, failure, mistake, require};
 
 use self::cache::{CacheEntry, HubCache};
 use self::client::{Client, Fault};
+use crate::environment::variable;
 
 #[derive(Clone, Copy)]
 pub enum RepositoryKind {
@@ -22,10 +23,6 @@ pub struct Repository {
     address: Vec<String>,
     cache: HubCache,
     pub revision: String,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The folder of the Hub's settings.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Candidates, Values};
 use crate::sampling::narrowing::{Extent, LIKELY_ENOUGH, Narrowing, nucleus_len};
-use crate::sampling::simd;
+use crate::sampling::{Filter, simd};
 use crate::text::Token;
 
 impl Candidates<'_> {
@@ -35,6 +35,9 @@ impl Candidates<'_> {
 
     /// Keeps the tokens that are at least `share` times as likely as the likeliest.
     pub fn keep_share_of_best(&mut self, share: f32) {
+        if self.record(Filter::MinP(share)) {
+            return;
+        }
         self.keep_top(None, false, |all| all.keep_at_least(simd::max(&all.logits) + share.ln()));
     }
 
@@ -74,6 +77,9 @@ impl Candidates<'_> {
     /// Keeps the `count` likeliest tokens, and at least one. Ties go to the lower id.
     pub fn keep_best(&mut self, count: usize) {
         let count = count.max(1);
+        if self.record(Filter::TopK(count)) {
+            return;
+        }
         self.keep_top(Some(count), false, |all| all.select_best(count));
     }
 
@@ -98,6 +104,9 @@ impl Candidates<'_> {
 
     /// Keeps the shortest run of the likeliest tokens whose probability reaches `mass`.
     pub fn keep_nucleus(&mut self, mass: f64) {
+        if self.record(Filter::TopP(mass)) {
+            return;
+        }
         let Extent::Shortlist { log_normaliser } = self.extent else {
             return self.keep_top(None, true, |all| all.select_nucleus(mass));
         };

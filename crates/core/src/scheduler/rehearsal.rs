@@ -1,0 +1,102 @@
+//! Whether a server can serve a chain, found by trying the chain on a stand-in before any request is made.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+
+use super::queue::drive;
+use crate::error::{Error, Result};
+use crate::model::{Abilities, Continuation, Provenance, Seat, Served, Server, ServerModel, Sink};
+use crate::sampling::TopTokens;
+use crate::search::{Branch, Chain, Job};
+use crate::strategy::Limits;
+use crate::text::{Token, Vocabulary};
+
+/// Enough for every penalty to come into play.
+const TOKENS: usize = 48;
+/// Enough to fill any list of top tokens, whatever is banned.
+const WORDS: usize = 512;
+
+/// Has the abilities of the real server, and would say two words in turn for ever.
+struct StandIn {
+    abilities: Abilities,
+    words: Vec<Token>,
+}
+
+impl Server for StandIn {
+    fn abilities(&self) -> Abilities {
+        self.abilities
+    }
+
+    fn start(self: Arc<Self>, request: Arc<Continuation>, _: Weak<Seat>, sink: Sink) {
+        let mut words = self.words.clone();
+        if words.len() >= 2 && request.prompt.len() % 2 == 1 {
+            words.swap(0, 1);
+        }
+        let listed: Vec<_> = words.into_iter().zip((1..).map(|rank| -(rank as f32))).collect();
+        let biased = |&(token, value): &(Token, f32)| value + request.sampler.bias(token);
+        let best = listed.iter().copied().max_by(|a, b| biased(a).total_cmp(&biased(b)));
+        let top = (request.top_tokens > 0).then(|| TopTokens::new(listed, request.top_tokens));
+        sink.push(best.map(|(token, value)| Served { token, among: top.map(|top| (value, top)) }));
+        sink.finish(Ok(()));
+    }
+}
+
+/// The chains that have passed.
+#[derive(Default)]
+pub(super) struct Rehearsals(RefCell<Vec<Arc<Chain>>>);
+
+impl Rehearsals {
+    /// Refuses a job that the server cannot serve exactly, with the name of the strategy at fault.
+    pub fn check(&self, job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
+        if !self.0.borrow().iter().any(|passed| Arc::ptr_eq(passed, &job.chain)) {
+            rehearse(job, vocabulary, abilities)?;
+            self.0.borrow_mut().push(job.chain.clone());
+        }
+        Ok(())
+    }
+}
+
+fn rehearse(job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
+    let is_word = |&token: &Token| !vocabulary.is_separator(token) && vocabulary.bytes(token).is_ascii();
+    let words = (0..vocabulary.size() as Token).filter(is_word).take(WORDS).collect();
+    let mut model = ServerModel {
+        server: Arc::new(StandIn { abilities, words }),
+        vocabulary: vocabulary.clone(),
+        context: usize::MAX,
+        provenance: Provenance::new(),
+    };
+    let mut objection = |chain: Chain| {
+        let limits = Limits { ban_eos: job.limits.ban_eos, ..Limits::new(TOKENS) };
+        let error = drive(&mut model, Job::new(job.prompt.clone(), chain, limits), perform).err()?;
+        // Any other fault may be due to the made-up text.
+        matches!(error.kind(), Error::Unservable(_)).then_some(error)
+    };
+
+    let links = job.chain.links();
+    let Some(mut error) = objection(job.chain.at_all_times(links.len())?) else { return Ok(()) };
+    for (index, link) in links.iter().enumerate().rev() {
+        match objection(job.chain.at_all_times(index)?) {
+            Some(earlier) => error = earlier,
+            None => return Err(error.within(format!("`{}`", link.name()))),
+        }
+    }
+    Err(error)
+}
+
+/// Has each detector go back once, since its cut and repair act only then, and runs the search.
+async fn perform(text: Branch) {
+    let chain = text.chain().clone();
+    for detector in &chain.detectors {
+        let mut text = text.clone();
+        for step in 0..TOKENS / 4 {
+            if text.has_ended() {
+                break;
+            }
+            text.step().await;
+            if step == TOKENS / 8 {
+                text.match_newest_token(detector.link);
+            }
+        }
+    }
+    chain.search.run(text).await;
+}

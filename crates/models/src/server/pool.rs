@@ -1,0 +1,111 @@
+//! Servers of one model, as one. Each request has a thread, which tries again until some tokens have come.
+
+use std::sync::{Arc, Weak};
+
+use unloop_core::{Abilities, Continuation, Result, Seat, Served, Server, Sink, Vocabulary, failure};
+
+use super::api::{Api, Description};
+use super::endpoint::{Endpoint, Fault};
+use super::slots::{Slots, Taken};
+
+/// The texts that a server without slots is sent at most. `--batch` sets how many it gets.
+const MOST_TEXTS: usize = 1024;
+/// A request that breaks off this often, with no token, may itself be what breaks the server.
+const ATTEMPTS: usize = 6;
+
+pub struct Pool<A> {
+    api: A,
+    servers: Vec<(Endpoint, Description)>,
+    vocabulary: Arc<Vocabulary>,
+    slots: Slots,
+    abilities: Abilities,
+}
+
+impl<A: Api> Pool<A> {
+    pub fn new(
+        api: A,
+        servers: Vec<(Endpoint, Description)>,
+        vocabulary: Arc<Vocabulary>,
+        top_tokens: usize,
+    ) -> Self {
+        let counts: Vec<usize> =
+            servers.iter().map(|(_, server)| server.slots.unwrap_or(MOST_TEXTS)).collect();
+        let texts = counts.iter().sum();
+        let abilities = Abilities { texts, top_tokens, biases: A::BIASES, has_filters: A::has_filters };
+        Self { slots: Slots::new(&counts, servers[0].0.patience), api, servers, vocabulary, abilities }
+    }
+
+    fn serve(&self, request: &Arc<Continuation>, text: &Weak<Seat>, sink: &Sink) -> Result<()> {
+        let mut broken = 0;
+        while let Some(slot) = self.slots.take(text, request, || sink.is_wanted())? {
+            match self.attempt(&slot, request, sink) {
+                Ok(()) => {
+                    slot.succeeded();
+                    break;
+                }
+                Err(Fault::Lasting(error)) => return Err(error),
+                Err(Fault::Broken(error)) if broken + 1 == ATTEMPTS => return Err(error),
+                Err(fault) => {
+                    broken += usize::from(matches!(fault, Fault::Broken(_)));
+                    slot.failed(fault.into());
+                }
+            }
+            // The text keeps what has come, and asks again from there.
+            if !sink.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn attempt(&self, slot: &Taken, request: &Continuation, sink: &Sink) -> Result<(), Fault> {
+        let (endpoint, known) = &self.servers[slot.server];
+        if slot.follows_outage {
+            let now = A::describe(endpoint, Some(&known.model))?;
+            if now.weights != known.weights || now.context < known.context {
+                let changed = failure!("{endpoint} came back with another model, or a shorter context");
+                return Err(Fault::Lasting(changed));
+            }
+        }
+
+        let mut stranger = None;
+        let mut deliver = |tokens: Vec<Served>| {
+            stranger = tokens
+                .iter()
+                .map(|served| served.token)
+                .find(|&token| token as usize >= self.vocabulary.size());
+            if stranger.is_none() {
+                sink.push(tokens.into_iter().map(|served| self.without_padding(served)));
+            }
+            stranger.is_none() && sink.is_wanted()
+        };
+        self.api.complete(endpoint, known.slots.map(|_| slot.number), request, &mut deliver)?;
+        match stranger {
+            Some(token) => {
+                Err(Fault::Lasting(failure!("{endpoint} drew token {token}, which the tokenizer lacks")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A model may have more logits than its tokenizer has tokens.
+    fn without_padding(&self, mut served: Served) -> Served {
+        if let Some((_, top)) = &mut served.among {
+            top.retain(|token| (token as usize) < self.vocabulary.size());
+        }
+        served
+    }
+}
+
+impl<A: Api> Server for Pool<A> {
+    fn abilities(&self) -> Abilities {
+        self.abilities
+    }
+
+    fn start(self: Arc<Self>, request: Arc<Continuation>, text: Weak<Seat>, sink: Sink) {
+        std::thread::spawn(move || {
+            let outcome = self.serve(&request, &text, &sink);
+            sink.finish(outcome);
+        });
+    }
+}
