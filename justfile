@@ -4,6 +4,7 @@ set shell := ["bash", "-euo", "pipefail", "-c"]
 # Back ends to build in: cuda, gguf or wgpu, with commas between.
 features := "--features=" + env("UNLOOP_FEATURES", "")
 unloop := "cargo run --quiet --release " + features + " --"
+vllm := quote(cache_directory() / "unloop/vllm")
 
 [private]
 default:
@@ -51,7 +52,12 @@ test *filter:
 
 # Run the tests that need models from the Hub, LaTeX or pandas
 test-outside *filter:
-    cargo test --release "$@" -- --ignored
+    cargo test --release "$@" -- --ignored --skip servers
+
+# Test against llama-server, which must be on the PATH, and against vLLM's front end, which this installs
+test-servers:
+    tests/servers/install-vllm {{ vllm }}
+    VLLM_PYTHON={{ vllm }}/bin/python cargo test --release servers -- --ignored
 
 # Test the report's page in Chromium, with Node.js
 test-page:
@@ -123,6 +129,10 @@ lint:
 # Time the engine beside a llama.cpp server
 bench *options:
     @python3 benches/engine.py "$(scripts/binary)" "$@"
+
+# Time runs through a llama.cpp server, beside the same server's own speed
+bench-server *options:
+    @python3 benches/server.py "$(scripts/binary)" "$@"
 
 # Time the strategies alone, beside llama.cpp's sampler chain
 bench-sampling *options:

@@ -22,14 +22,17 @@ mod layout;
 mod memory;
 mod methods;
 mod outside;
+mod pairs;
 mod report;
 mod resume;
 mod rewind;
 mod scan;
 mod search;
+mod servers;
 #[cfg(unix)]
 mod slurm;
 mod store;
 mod support;
 mod targets;
+mod thinking;
 mod tune;

@@ -13,6 +13,9 @@ use super::split_characters::SplitCharacters;
 
 /// A greater bias might overflow under a temperature.
 const GREATEST_BIAS: f32 = 1e6;
+/// A parser of replies that reads nothing. In some releases the usual one fails a request whose text starts
+/// inside a character.
+const NO_PARSER: &str = r#"{"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0}"#;
 
 pub struct LlamaServer {
     split_characters: SplitCharacters,
@@ -215,6 +218,7 @@ fn body(slot: Option<usize>, request: &Continuation, is_streamed: bool) -> Value
         "n_cache_reuse": 0,
         "stream": is_streamed,
         "return_tokens": true,
+        "chat_parser": NO_PARSER,
         "response_fields": ["tokens", "tokens_predicted", "stop", "completion_probabilities"],
     });
     let mut samplers = Vec::new();

@@ -1,5 +1,6 @@
 //! The list of cuts. Each file registers its own.
 
+mod all;
 mod cheapest;
 mod paragraph;
 mod sentence;

@@ -67,7 +67,7 @@ class Config(VllmConfig):
 
 
 class Engine:
-    """As much of vLLM's `EngineClient` as the routes in serve.py use."""
+    """As much of vLLM's `EngineClient` as the routes in vllm_mock.py use."""
 
     errored = False
 

@@ -1,6 +1,6 @@
-"""A vLLM server on loopback for the tests: vLLM's own HTTP front end, over the stand-in engine of engine.py.
+"""A vLLM server on loopback for the tests: vLLM's own HTTP front end, over the stand-in engine of vllm_engine.py.
 
-Run it with the Python that tests/vllm/install sets up. It differs from `vllm serve` on purpose in two ways, so that
+Run it with the Python that tests/servers/install-vllm sets up. It differs from `vllm serve` on purpose in two ways, so that
 a careless client fails: its sampling defaults are far from neutral, and it refuses unknown fields.
 """
 
@@ -15,7 +15,7 @@ os.environ.update(
 os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
 
 import uvicorn
-from engine import Engine
+from vllm_engine import Engine
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
