@@ -1,7 +1,7 @@
 //! Reasoning models: strategies held to the thinking or the answer, and cuts that stay within either.
 
-use unloop::strategies::testing::{check, recited};
-use unloop::{Finish, Recipe};
+use unloop::strategies::testing::{check, recited, written};
+use unloop::{Finish, Limits, Recipe, TableModel};
 
 use crate::support::{Desk, assert_has};
 
@@ -14,7 +14,27 @@ fn a_held_strategy_acts_in_its_own_phase_alone() {
     assert_eq!(recited(REPLY, &["bad_words:ids=5:during=answer"]).text, "<think> red blue</think> redX");
     // A model without thinking only answers.
     assert_eq!(recited(" red| blue|.", &["phrases:ban=blue:during=thinking"]).text, " red blue.");
-    assert_eq!(recited(" red| blue|.", &["phrases:ban=red:during=answer"]).text, "X");
+    assert_eq!(recited(" red|.|<think>", &["phrases:ban=red:during=answer"]).text, "X");
+}
+
+#[test]
+fn to_a_strategy_held_to_the_answer_the_thinking_is_no_output() {
+    let reply = format!("<think>|{}</think>| It| is| 4.", " hmm, let me see.|".repeat(60));
+    assert_eq!(recited(&reply, &["loops:repair=stop:during=thinking"]).finish, Finish::Cut);
+    assert_eq!(recited(&reply, &["loops:repair=stop:during=answer"]).text, reply.replace('|', ""));
+    assert_eq!(
+        recited("<think>| a| b|</think>| c", &["min_tokens:2:during=answer"]).text,
+        "<think> a b</think> cX"
+    );
+}
+
+#[test]
+fn a_held_detector_s_repair_ends_with_its_phase() {
+    let table = r#"{"pieces": ["Q<think>", " a", "</think>", " b", " c"],
+        "logits": {"": [null, null, null, 1, 0.9], "0": [null, 9, 8, null, null], "1": [null, null, 9, null, null]}}"#;
+    let chain = ["phrases:ban=a:repair=hotter:t=99:tokens=999:during=thinking", "greedy"];
+    let text = written(&mut TableModel::from_json(table).unwrap(), "Q<think>", &chain, Limits::new(21));
+    assert_eq!((text.rewinds.is_empty(), text.text), (false, format!("</think>{}", " b".repeat(20))));
 }
 
 #[test]

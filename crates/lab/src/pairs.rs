@@ -12,7 +12,7 @@ use crate::hash::digest;
 use crate::host::Host;
 use crate::identity;
 use crate::model_name::from_run_folder;
-use crate::store::{Record, View};
+use crate::store::{ArmFacts, Record, View};
 
 /// As in Antidoom: a chosen token has at least this share of the best one's probability.
 const LEAST_SHARE: f32 = 0.01;
@@ -65,8 +65,10 @@ pub fn pairs<E: From<Error>>(
         );
     }
     let is_named = |name| options.arms.is_empty() || options.arms.contains(name);
-    let wanted: HashSet<&str> =
-        arms().filter(|arm| is_named(&arm.name) || is_named(&arm.family)).map(|arm| &*arm.name).collect();
+    // The first token of a text that is started again is not what went wrong.
+    let has_cuts = |arm: &&ArmFacts| arm.strategies.iter().all(|strategy| strategy["cut"] != "all");
+    let named = arms().filter(|arm| is_named(&arm.name) || is_named(&arm.family));
+    let wanted: HashSet<&str> = named.filter(has_cuts).map(|arm| &*arm.name).collect();
     let models = &view.manifest.models;
     require!(options.model.is_none() || models.len() == 1, "--model is for a run of one model");
 
@@ -134,12 +136,12 @@ fn partings<'a>(
         };
         vocabulary.check(&discarded)?;
         let shared = discarded.iter().zip(&kept[rewind.to..]).take_while(|(old, new)| old == new).count();
+        // After a repair, the fault lay at the cut. `rewind` first goes back with none, into text that all loops.
+        let is_to_blame = (shared == 0 || rewind.by == "rewind") && rewind.by != Finish::DeadEnd.name();
         // Unless the text ended for want of this token, its end says nothing against it.
-        let is_known =
+        let is_replaced =
             rewind.to + shared < kept.len() || matches!(record.generation.finish, Finish::Eos | Finish::Cut);
-        if let Some(&rejected) =
-            discarded.get(shared).filter(|_| is_known && rewind.by != Finish::DeadEnd.name())
-        {
+        if let Some(&rejected) = discarded.get(shared).filter(|_| is_to_blame && is_replaced) {
             partings.entry(rewind.to + shared).or_default().insert(0, (rejected, rewind));
         }
     }

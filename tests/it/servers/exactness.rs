@@ -103,6 +103,7 @@ fn greedy_texts_and_their_records_are_the_model_s_own() {
         "rewind:eager + loops:threshold=20:repair=insert:text=The dog + greedy",
         "loops:threshold=20:repair=stop + greedy",
         "dry + top_k:3 + penalties:presence=1 + greedy",
+        "top_p:0.9:during=thinking + greedy:during=answer",
         "top_k:4 + typical:0.5 + greedy",
     ];
     for (seed, chain) in (0..6).flat_map(|seed| chains.map(|chain| (seed, chain))) {
@@ -195,6 +196,7 @@ fn what_a_server_cannot_do_is_refused_by_name_before_any_request() {
         ("phrases:ban=unicorn:repair=hotter + greedy", "`phrases`", "`top_k`"),
         ("penalties:1.2:scope=output:during=thinking", "`penalties`", "divides"),
         ("grammar:regex=[a-z ]+", "`grammar`", "whole rows"),
+        ("top_k:3:during=thinking + typical", "`typical`", "`top_k`"),
         ("dry + beam", "`beam`", "whole rows"),
         ("top_k:3 + best_of", "`best_of`", "whole rows"),
         ("contrastive", "`contrastive`", "hidden states"),

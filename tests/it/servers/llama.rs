@@ -72,6 +72,7 @@ fn rewind_ends_sampled_loops_and_leaves_other_texts_alone() {
     desk.edit("a.toml", "[\"top_k:20\"]", "[]");
     let (_server, name) = start();
     desk.run(&format!("run a.toml --model '{name}' --out run"));
+    desk.refuses(&format!("generate --model '{name}' --prompt A -s top_p:0.9 -s rewind"), "`rewind`");
     let stuck: Vec<f64> =
         desk.csv("run/summary.csv").iter().map(|row| row["stuck_rate"].parse().unwrap()).collect();
     assert!(stuck[0] >= 0.5 && stuck[1] == 0.0, "{stuck:?}");

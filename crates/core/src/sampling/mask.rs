@@ -29,6 +29,14 @@ impl Mask {
         self.0.get(token as usize / 32).is_some_and(|word| word >> (token % 32) & 1 == 1)
     }
 
+    /// The same, and one more token.
+    pub(crate) fn with(&self, token: Token) -> Self {
+        let mut words = self.0.to_vec();
+        words.resize(words.len().max(token as usize / 32 + 1), 0);
+        words[token as usize / 32] |= 1 << (token % 32);
+        Self(words.into())
+    }
+
     /// Whether it allows nothing but some of these tokens.
     pub(crate) fn allows_only(&self, tokens: &[Token]) -> bool {
         let count: u32 = self.0.iter().map(|word| word.count_ones()).sum();

@@ -9,7 +9,7 @@ use crate::model::{Abilities, Continuation, Provenance, Seat, Served, Server, Se
 use crate::sampling::TopTokens;
 use crate::search::{Branch, Chain, Job};
 use crate::strategy::Limits;
-use crate::text::{Token, Vocabulary};
+use crate::text::{Phase, Prompt, Token, Vocabulary};
 
 /// Enough for every penalty to come into play.
 const TOKENS: usize = 48;
@@ -49,16 +49,28 @@ impl Rehearsals {
     /// Refuses a job that the server cannot serve exactly, with the name of the strategy at fault.
     pub fn check(&self, job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
         if !self.0.borrow().iter().any(|passed| Arc::ptr_eq(passed, &job.chain)) {
-            rehearse(job, vocabulary, abilities)?;
+            for phase in [Phase::Thinking, Phase::Answer] {
+                rehearse(job, phase, vocabulary, abilities)?;
+            }
             self.0.borrow_mut().push(job.chain.clone());
         }
         Ok(())
     }
 }
 
-fn rehearse(job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
-    let is_word = |&token: &Token| !vocabulary.is_separator(token) && vocabulary.bytes(token).is_ascii();
-    let words = (0..vocabulary.size() as Token).filter(is_word).take(WORDS).collect();
+/// Whole words if it has enough, since some strategies leave the inside of a word alone.
+fn words(vocabulary: &Vocabulary) -> Vec<Token> {
+    let plain = (0..vocabulary.size() as Token)
+        .filter(|&token| vocabulary.bytes(token).is_ascii() && !vocabulary.is_separator(token));
+    let (whole, parts): (Vec<_>, Vec<_>) =
+        plain.partition(|&token| vocabulary.bytes(token).starts_with(b" "));
+    whole.into_iter().chain(parts).take(WORDS).collect()
+}
+
+fn rehearse(job: &Job, phase: Phase, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
+    let words = words(vocabulary);
+    // The real prompt may open the thinking.
+    let prompt = Prompt::from_tokens(vocabulary, vec![words.first().copied().unwrap_or(0)])?;
     let mut model = ServerModel {
         server: Arc::new(StandIn { abilities, words }),
         vocabulary: vocabulary.clone(),
@@ -67,15 +79,15 @@ fn rehearse(job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Re
     };
     let mut objection = |chain: Chain| {
         let limits = Limits { ban_eos: job.limits.ban_eos, ..Limits::new(TOKENS) };
-        let error = drive(&mut model, Job::new(job.prompt.clone(), chain, limits), perform).err()?;
+        let error = drive(&mut model, Job::new(prompt.clone(), chain, limits), perform).err()?;
         // Any other fault may be due to the made-up text.
         matches!(error.kind(), Error::Unservable(_)).then_some(error)
     };
 
     let links = job.chain.links();
-    let Some(mut error) = objection(job.chain.at_all_times(links.len())?) else { return Ok(()) };
+    let Some(mut error) = objection(job.chain.as_during(phase, links.len())?) else { return Ok(()) };
     for (index, link) in links.iter().enumerate().rev() {
-        match objection(job.chain.at_all_times(index)?) {
+        match objection(job.chain.as_during(phase, index)?) {
             Some(earlier) => error = earlier,
             None => return Err(error.within(format!("`{}`", link.name()))),
         }

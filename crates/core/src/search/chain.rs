@@ -19,8 +19,8 @@ use crate::{mistake, require};
 pub struct Link {
     name: String,
     pub(crate) strategy: Arc<dyn AnyStrategy>,
-    /// For a strategy that is held to a phase: the same, held to none.
-    unheld: Option<Arc<dyn AnyStrategy>>,
+    /// For a strategy that is held to a phase: that, and the strategy itself.
+    held: Option<(Phase, Arc<dyn AnyStrategy>)>,
     answer: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
     search: Option<Arc<dyn AnySearch>>,
     score: Option<Arc<dyn AnyScore>>,
@@ -43,7 +43,7 @@ impl Link {
             name: name.to_owned(),
             needs_own_input: Strategy::needs(&strategy).own_input,
             strategy: Arc::new(strategy),
-            unheld: None,
+            held: None,
             answer: None,
             search: None,
             score: None,
@@ -66,10 +66,14 @@ impl Link {
         Self { score: Some(Arc::new(score)), ..self }
     }
 
-    /// Holds a strategy to the thinking or to the answer. It starts there, and hears nothing of the rest.
+    /// Holds a strategy to the thinking or to the answer. It starts there, and takes all before for its prompt.
     pub fn during(self, phase: Phase) -> Self {
-        let held = |phase| Arc::new(Held { strategy: self.strategy.clone(), phase });
-        Self { strategy: held(Some(phase)), unheld: Some(held(None)), ..self }
+        let held = Some((phase, self.strategy.clone()));
+        Self { strategy: Arc::new(Held { strategy: self.strategy.clone(), phase }), held, ..self }
+    }
+
+    pub(crate) fn acts_during(&self, phase: Phase) -> bool {
+        self.held.as_ref().is_none_or(|(own, _)| *own == phase)
     }
 
     /// What users call it.
@@ -146,13 +150,15 @@ impl Chain {
         Ok(Self { second_models, ..self })
     }
 
-    /// Its first `len` links, with those that are held to a phase acting whatever the phase.
-    pub(crate) fn at_all_times(&self, len: usize) -> Result<Self> {
-        let released = |link: &Link| Link {
-            strategy: link.unheld.clone().unwrap_or(link.strategy.clone()),
-            ..link.clone()
+    /// What its first `len` links are during a phase, for a text that is all answer.
+    pub(crate) fn as_during(&self, phase: Phase, len: usize) -> Result<Self> {
+        let as_answer = |link: &Link| match &link.held {
+            Some((_, strategy)) => Link { strategy: strategy.clone(), ..link.clone() }.during(Phase::Answer),
+            None => link.clone(),
         };
-        let chain = Self::new(self.links[..len].iter().map(released).collect())?;
+        let chain = Self::new(
+            self.links[..len].iter().filter(|link| link.acts_during(phase)).map(as_answer).collect(),
+        )?;
         let index = |name: &str| self.needs.second_models.iter().position(|known| known == name);
         chain.with_second_models(|name| {
             Ok(self.second_models[index(name).expect("it is in the chain")].clone())

@@ -70,7 +70,9 @@ impl Branch {
             }
             watch(Some(index), next);
         }
-        for detector in &chain.detectors {
+        for detector in
+            chain.detectors.iter().filter(|detector| chain.links()[detector.link].acts_during(self.phase()))
+        {
             detector.repair.adjust(&self.path(view, detector.link, Hook::RepairAdjust), next);
         }
         notes

@@ -107,17 +107,45 @@ pub struct Path<'a> {
     link: usize,
     coin: u64,
     tosses: Cell<u64>,
+    output_start: usize,
 }
 
 impl<'a> Path<'a> {
     pub(crate) fn new(view: BranchView<'a>, link: usize, link_coin: u64, hook: Hook) -> Self {
         let (coin, tosses) = hook.coin();
-        Self { view, link, coin: link_coin ^ coin, tosses: Cell::new(tosses) }
+        Self {
+            view,
+            link,
+            coin: link_coin ^ coin,
+            tosses: Cell::new(tosses),
+            output_start: view.history.prompt_len(),
+        }
+    }
+
+    /// The same view, in which all before `position` counts as prompt.
+    pub(crate) fn with_output_from(&self, position: usize) -> Self {
+        Self { output_start: position, tosses: self.tosses.clone(), ..*self }
+    }
+
+    /// The position of the output's first token. To a strategy held to the answer, the thinking is part of the prompt.
+    pub fn prompt_len(&self) -> usize {
+        self.output_start
+    }
+
+    /// The tokens from there on.
+    pub fn output(&self) -> &'a [Token] {
+        &self.view.history.tokens()[self.output_start..]
+    }
+
+    /// Their bytes.
+    pub fn output_text(&self) -> &'a [u8] {
+        self.view.history.text_of(self.output_start..self.len())
     }
 
     /// What was noted of the token at `position`, which must be in the output.
     pub fn record(&self, position: usize) -> &'a TokenRecord {
-        let index = position.checked_sub(self.prompt_len()).expect("the prompt's tokens have no record");
+        let index =
+            position.checked_sub(self.view.history.prompt_len()).expect("the prompt's tokens have no record");
         &self.view.records[index]
     }
 

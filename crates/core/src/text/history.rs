@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::occurrences::Occurrences;
 use super::suffixes::Suffixes;
-use super::thinking::{Phase, Thinking, may_open};
+use super::thinking::{Phase, Thinking, closes_thinking};
 use super::words::{Class, is_boundary};
 use super::{Prompt, TailMatch, Token, Vocabulary};
 
@@ -203,17 +203,19 @@ impl History {
         self.prompt.requests()
     }
 
-    /// The part of the reply that the next token belongs to. `None` while a model that has a token to open its
-    /// thinking has yet to show whether it will.
-    pub fn phase(&self) -> Option<Phase> {
-        let is_undecided = || {
-            self.vocabulary.can_think() && may_open(self.text_of(0..self.prompt_len()), self.output_text())
-        };
+    /// The part of the reply that the next token belongs to.
+    pub fn phase(&self) -> Phase {
         match (self.thinking.opened(), self.thinking.closed()) {
-            (Some(_), None) => Some(Phase::Thinking),
-            (None, _) if is_undecided() => None,
-            _ => Some(Phase::Answer),
+            (Some(_), None) => Phase::Thinking,
+            _ => Phase::Answer,
         }
+    }
+
+    /// The token with which the model could open its thinking now, at the start of its reply.
+    pub(crate) fn opening_token(&self) -> Option<Token> {
+        let may_open =
+            self.output().is_empty() && self.thinking.opened().is_none() && !closes_thinking(&self.text);
+        self.vocabulary.thinking_token().filter(|_| may_open)
     }
 
     pub(crate) fn thinking(&self) -> &Thinking {

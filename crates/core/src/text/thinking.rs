@@ -10,8 +10,6 @@ const MARKS: [[&str; 2]; 5] = [
     ["<|channel>thought", "<channel|>"],
     ["<|channel|>analysis<|message|>", "<|channel|>final<|message|>"],
 ];
-/// A shorter token, such as `<th`, is no sign that a model thinks.
-const SHORTEST_MARK: usize = "<think>".len();
 /// Thinking opens within this many bytes of a reply, after nothing but white space.
 const OPENING_WITHIN: usize = 128;
 
@@ -79,16 +77,13 @@ impl Thinking {
     }
 }
 
-/// Whether a token with these bytes is there to open thinking.
-pub(super) fn is_opening_token(bytes: &[u8]) -> bool {
-    bytes.len() >= SHORTEST_MARK && MARKS.iter().any(|[opening, _]| opening.as_bytes().starts_with(bytes))
+pub(super) fn is_opening_mark(bytes: &[u8]) -> bool {
+    MARKS.iter().any(|[opening, _]| opening.as_bytes() == bytes)
 }
 
-/// Whether `output` may still turn out to open with thinking. A prompt rules that out by closing it.
-pub(super) fn may_open(prompt: &[u8], output: &[u8]) -> bool {
-    output.len() < OPENING_WITHIN
-        && MARKS.iter().any(|[opening, _]| opening.as_bytes().starts_with(output.trim_ascii_start()))
-        && !MARKS.iter().any(|[_, closing]| prompt.trim_ascii_end().ends_with_str(closing))
+/// Whether a prompt ends by closing the model's thinking, as templates do to turn it off.
+pub(super) fn closes_thinking(prompt: &[u8]) -> bool {
+    MARKS.iter().any(|[_, closing]| prompt.trim_ascii_end().ends_with_str(closing))
 }
 
 /// Whether a prompt ends by opening the model's thinking.

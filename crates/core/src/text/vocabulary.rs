@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use serde_json::{Map, Value};
 
 use super::Message;
-use super::thinking::is_opening_token;
+use super::thinking::is_opening_mark;
 use super::words::Class;
 use crate::error::{Error, Result};
 use crate::mistake;
@@ -53,7 +53,7 @@ pub struct Vocabulary {
     end_tokens: Vec<Token>,
     start_token: Option<Token>,
     suppressed: Vec<Token>,
-    can_think: bool,
+    thinking_token: Option<Token>,
     tokenizer: Box<dyn Tokenizer>,
 }
 
@@ -78,7 +78,9 @@ impl Vocabulary {
         };
         let first_classes = pieces.iter().map(first_class).collect();
         Ok(Self {
-            can_think: pieces.iter().any(|piece| is_opening_token(&piece.bytes)),
+            thinking_token: (0..)
+                .zip(&pieces)
+                .find_map(|(token, piece)| is_opening_mark(&piece.bytes).then_some(token)),
             pieces,
             first_classes,
             end_tokens,
@@ -98,9 +100,9 @@ impl Vocabulary {
         &self.suppressed
     }
 
-    /// Whether it has a token that opens a model's thinking.
-    pub(crate) fn can_think(&self) -> bool {
-        self.can_think
+    /// The token that opens the model's thinking, if one does that alone.
+    pub(crate) fn thinking_token(&self) -> Option<Token> {
+        self.thinking_token
     }
 
     /// How many tokens there are.

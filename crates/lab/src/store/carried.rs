@@ -38,12 +38,13 @@ impl Record {
     }
 }
 
-/// Gives records their messages back, as they come in the order of their turns. No report reads their tokens.
+/// Gives records their messages and tokens back, as they come in the order of their turns.
 #[derive(Default)]
 pub struct Restorer {
     /// The model, arm, prompt, seed and turn of the last record.
     last: (String, String, usize, u64, usize),
     messages: Vec<Message>,
+    tokens: Vec<Token>,
 }
 
 impl Restorer {
@@ -55,14 +56,17 @@ impl Restorer {
         let place = |turn| (record.model.clone(), record.arm.clone(), record.prompt_index, record.seed, turn);
         let (before, own) = (place(record.turn - 1), place(record.turn));
         if let Some(carried) = record.carried.take() {
-            let Some(earlier) = self.messages.get(..carried.messages).filter(|_| self.last == before) else {
+            let earlier = self.messages.get(..carried.messages).zip(self.tokens.get(..carried.tokens));
+            let Some((messages, tokens)) = earlier.filter(|_| self.last == before) else {
                 let generation = Generation::failed("an earlier turn of its conversation is missing");
                 return Record { generation, ..record };
             };
-            record.messages = Some([earlier, &carried.new_messages].concat());
+            record.messages = Some([messages, &carried.new_messages].concat());
+            record.prompt_tokens = [tokens, &carried.new_tokens].concat();
         }
         self.last = own;
         self.messages = record.messages.clone().unwrap_or_default();
+        self.tokens.clone_from(&record.prompt_tokens);
         record
     }
 }
@@ -85,7 +89,7 @@ fn long_turns_are_written_short_and_come_back_whole_or_fail() {
 
     let mut restorer = Restorer::default();
     for at in 1..8 {
-        assert_eq!(restorer.restore(written(at)).messages, turn(at).messages);
+        assert_eq!(json(restorer.restore(written(at))), json(turn(at)));
     }
     assert!(restorer.restore(written(9)).generation.error.is_some());
 }

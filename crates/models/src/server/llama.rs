@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use unloop_core::{Continuation, Filter, Sampler, Served, Token, TopTokens, Vocabulary};
+use unloop_core::{Continuation, Filter, Sampler, Served, Token, TopTokens, Vocabulary, mistake};
 
 use super::api::{Api, Deliver, Description, are_distinct};
 use super::endpoint::{Endpoint, Fault};
@@ -78,9 +78,18 @@ impl Api for LlamaServer {
         let models: Value = endpoint.get("v1/models")?;
         let (model, meta) = (&models["data"][0]["id"], &models["data"][0]["meta"]);
         let file = properties.model_path.rsplit(['/', '\\']).next();
+        // No request can turn off the server's own grammar.
+        let probe = json!({"prompt": [0], "n_predict": 1, "chat_parser": NO_PARSER});
+        let settings = &endpoint.post::<Value>("completion", &probe)?["generation_settings"];
+        if settings["grammar"].as_str().is_some_and(|grammar| !grammar.is_empty()) {
+            return Err(Fault::Lasting(mistake!(
+                "{endpoint} holds every text to a grammar; start it without one"
+            )));
+        }
+        let adapters = endpoint.get::<Value>("lora-adapters").unwrap_or_default();
         Ok(Description {
             model: model.as_str().unwrap_or_default().to_owned(),
-            weights: json!([model, file, meta["n_params"], meta["size"]]).to_string(),
+            weights: json!([model, file, meta["n_params"], meta["size"], adapters]).to_string(),
             source: None,
             context: properties.default_generation_settings.n_ctx,
             slots: Some(properties.total_slots.max(1)),
@@ -203,11 +212,15 @@ fn body(slot: Option<usize>, request: &Continuation, is_streamed: bool) -> Value
         // It has 32 bits, and all ones would be a random one.
         "seed": request.seed & 0x7fff_ffff,
         "logit_bias": Vec::from_iter(request.sampler.biases.iter().map(bias)),
-        // Of the samplers that `samplers` names, only those listed run. These others act whatever it says.
+        "temperature": 1.0,
+        "top_k": 0,
+        "top_p": 1.0,
+        "min_p": 0.0,
+        "repeat_penalty": 1.0,
+        // Its other samplers run only if `samplers` names them, but these act whatever that says.
         "mirostat": 0,
         "dynatemp_range": 0.0,
         "min_keep": 0,
-        "grammar": "",
         "ignore_eos": false,
         "reasoning_budget_tokens": -1,
         "backend_sampling": false,

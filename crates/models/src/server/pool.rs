@@ -35,14 +35,11 @@ impl<A: Api> Pool<A> {
         Self { slots: Slots::new(&counts, servers[0].0.patience), api, servers, vocabulary, abilities }
     }
 
-    fn serve(&self, request: &Arc<Continuation>, text: &Weak<Seat>, sink: &Sink) -> Result<()> {
+    fn serve(&self, request: &Arc<Continuation>, seat: &Weak<Seat>, sink: &Sink) -> Result<()> {
         let mut broken = 0;
-        while let Some(slot) = self.slots.take(text, request, || sink.is_wanted())? {
+        while let Some(slot) = self.slots.take(seat, request, || sink.is_wanted())? {
             match self.attempt(&slot, request, sink) {
-                Ok(()) => {
-                    slot.succeeded();
-                    break;
-                }
+                Ok(()) => break,
                 Err(Fault::Lasting(error)) => return Err(error),
                 Err(Fault::Broken(error)) if broken + 1 == ATTEMPTS => return Err(error),
                 Err(fault) => {
@@ -68,19 +65,23 @@ impl<A: Api> Pool<A> {
             }
         }
 
-        let mut stranger = None;
+        let mut unknown = None;
         let mut deliver = |tokens: Vec<Served>| {
-            stranger = tokens
+            unknown = tokens
                 .iter()
                 .map(|served| served.token)
                 .find(|&token| token as usize >= self.vocabulary.size());
-            if stranger.is_none() {
+            if sink.is_empty() {
+                slot.succeeded();
+            }
+            if unknown.is_none() {
                 sink.push(tokens.into_iter().map(|served| self.without_padding(served)));
             }
-            stranger.is_none() && sink.is_wanted()
+            unknown.is_none() && sink.is_wanted()
         };
         self.api.complete(endpoint, known.slots.map(|_| slot.number), request, &mut deliver)?;
-        match stranger {
+        slot.succeeded();
+        match unknown {
             Some(token) => {
                 Err(Fault::Lasting(failure!("{endpoint} drew token {token}, which the tokenizer lacks")))
             }
@@ -102,9 +103,9 @@ impl<A: Api> Server for Pool<A> {
         self.abilities
     }
 
-    fn start(self: Arc<Self>, request: Arc<Continuation>, text: Weak<Seat>, sink: Sink) {
+    fn start(self: Arc<Self>, request: Arc<Continuation>, seat: Weak<Seat>, sink: Sink) {
         std::thread::spawn(move || {
-            let outcome = self.serve(&request, &text, &sink);
+            let outcome = self.serve(&request, &seat, &sink);
             sink.finish(outcome);
         });
     }

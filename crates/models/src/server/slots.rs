@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 struct Slot {
     server: usize,
     number: usize,
-    text: Weak<Seat>,
+    seat: Weak<Seat>,
     last_request: Option<Arc<Continuation>>,
     /// `None` during a request.
     idle_since: Option<Instant>,
@@ -58,7 +58,7 @@ impl Slots {
     pub fn new(counts: &[usize], patience: Duration) -> Self {
         let idle_since = Some(Instant::now());
         let slot =
-            |server, number| Slot { server, number, text: Weak::new(), last_request: None, idle_since };
+            |server, number| Slot { server, number, seat: Weak::new(), last_request: None, idle_since };
         let of_server =
             |(server, &count): (usize, &usize)| (0..count).map(move |number| slot(server, number));
         let slots = counts.iter().enumerate().flat_map(of_server).collect();
@@ -73,24 +73,24 @@ impl Slots {
     /// Waits for a slot, for as long as one `is_wanted`.
     pub fn take(
         &self,
-        text: &Weak<Seat>,
+        seat: &Weak<Seat>,
         request: &Arc<Continuation>,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Option<Taken<'_>>> {
         let mut state = self.lock();
         while is_wanted() {
-            if let Some(index) = state.choose(text, request) {
-                for slot in state.slots.iter_mut().filter(|slot| slot.text.ptr_eq(text)) {
-                    slot.text = Weak::new();
+            if let Some(index) = state.choose(seat, request) {
+                for slot in state.slots.iter_mut().filter(|slot| slot.seat.ptr_eq(seat)) {
+                    slot.seat = Weak::new();
                 }
                 let Slot { server, number, .. } = state.slots[index];
                 let last_request = Some(request.clone());
                 state.slots[index] =
-                    Slot { server, number, text: text.clone(), last_request, idle_since: None };
+                    Slot { server, number, seat: seat.clone(), last_request, idle_since: None };
                 let follows_outage = state.outages[server].is_some();
                 return Ok(Some(Taken { slots: self, index, server, number, follows_outage }));
             }
-            state.check_hope(self.patience)?;
+            state.check_outages(self.patience)?;
             state = self.freed.wait_timeout(state, LOOK_AGAIN).expect("nothing panics with the slots held").0;
         }
         Ok(None)
@@ -98,26 +98,26 @@ impl Slots {
 }
 
 impl State {
-    fn choose(&self, text: &Weak<Seat>, request: &Continuation) -> Option<usize> {
+    fn choose(&self, seat: &Weak<Seat>, request: &Continuation) -> Option<usize> {
         let now = Instant::now();
         let is_up = |slot: &Slot| self.outages[slot.server].as_ref().is_none_or(|outage| outage.until <= now);
         let slots = self.slots.iter().enumerate().filter(|(_, slot)| is_up(slot));
         // Its own slot may still be busy with a request that it has dropped.
-        if let Some((index, own)) = slots.clone().find(|(_, slot)| slot.text.ptr_eq(text)) {
+        if let Some((index, own)) = slots.clone().find(|(_, slot)| slot.seat.ptr_eq(seat)) {
             return own.idle_since.map(|_| index);
         }
 
         let mut texts = vec![0; self.outages.len()];
         for slot in &self.slots {
-            texts[slot.server] += usize::from(slot.text.strong_count() > 0);
+            texts[slot.server] += usize::from(slot.seat.strong_count() > 0);
         }
         let is_free = |slot: &Slot| {
-            slot.idle_since.is_some_and(|since| slot.text.strong_count() == 0 || now - since > IDLE)
+            slot.idle_since.is_some_and(|since| slot.seat.strong_count() == 0 || now - since > IDLE)
         };
         let preference = |slot: &Slot| {
             let has_start =
                 slot.last_request.as_ref().is_some_and(|last| request.prompt.starts_with(&last.prompt));
-            (slot.text.strong_count() > 0, !has_start, texts[slot.server])
+            (slot.seat.strong_count() > 0, !has_start, texts[slot.server])
         };
         slots
             .filter(|(_, slot)| is_free(slot))
@@ -126,7 +126,7 @@ impl State {
     }
 
     /// Fails if every server has been down for too long.
-    fn check_hope(&self, patience: Duration) -> Result<()> {
+    fn check_outages(&self, patience: Duration) -> Result<()> {
         let is_long =
             |outage: &Option<Outage>| outage.as_ref().is_some_and(|outage| outage.since.elapsed() > patience);
         let is_working = self.slots.iter().any(|slot| slot.idle_since.is_none());
@@ -145,7 +145,7 @@ impl Taken<'_> {
     /// Its server gets a pause, and its text may go to another.
     pub fn failed(&self, error: Error) {
         let (mut state, now) = (self.slots.lock(), Instant::now());
-        state.slots[self.index].text = Weak::new();
+        state.slots[self.index].seat = Weak::new();
         let (since, pause) = match &state.outages[self.server] {
             // The requests that fail together count once.
             Some(outage) if outage.until > now => return,

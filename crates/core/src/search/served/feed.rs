@@ -10,7 +10,7 @@ use crate::text::Prefix;
 const NARROWEST: usize = 2;
 const WIDEST: usize = 128;
 /// After this many tokens without an edit, the server runs to the end, and lists no top tokens.
-const CALM: usize = 16;
+const UNEDITED_RUN: usize = 16;
 
 #[derive(Clone)]
 struct Place {
@@ -28,24 +28,24 @@ pub struct Feed {
     seat: Option<Arc<Seat>>,
     window: usize,
     /// Tokens since the last that needed top tokens.
-    calm: usize,
+    unedited: usize,
 }
 
 impl Default for Feed {
     fn default() -> Self {
-        Self { place: None, seat: None, window: 2 * NARROWEST, calm: CALM }
+        Self { place: None, seat: None, window: 2 * NARROWEST, unedited: UNEDITED_RUN }
     }
 }
 
 impl Feed {
     /// Hears of each step, and whether it needs top tokens.
     pub fn hear(&mut self, needs_top: bool) {
-        self.calm = if needs_top { 0 } else { self.calm + 1 };
+        self.unedited = if needs_top { 0 } else { self.unedited + 1 };
     }
 
     /// The tokens to ask for next, with top tokens. `None` is all that are left, without.
     pub fn window(&self) -> Option<usize> {
-        (self.calm < CALM).then_some(self.window)
+        (self.unedited < UNEDITED_RUN).then_some(self.window)
     }
 
     /// The stream and index of the token after `text`. A stream that has gone another way is abandoned.
@@ -70,7 +70,7 @@ impl Feed {
 
     /// Leaves a stream that was used to its end.
     pub fn finish(&mut self) {
-        if self.leave().is_some() && self.calm < CALM {
+        if self.leave().is_some() && self.unedited < UNEDITED_RUN {
             self.window = (self.window + self.window / 4 + 1).min(WIDEST);
         }
     }

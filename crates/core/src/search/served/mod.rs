@@ -43,19 +43,20 @@ impl Branch {
             Err(error) => return self.mailbox().fail(error).await,
         };
         self.count_next_row();
-        self.feed.hear(order.needs_top);
+        self.feed.hear(order.needs_top_tokens);
         loop {
             let (request, served) = self.next_served(streams, &order).await;
             let drawn_by = &request.sampler;
             let top = served.among.as_ref().map(|(_, top)| top);
-            if order.is_complete && *drawn_by == order.sampler && (top.is_some() || !order.needs_top) {
+            if order.is_whole_step && *drawn_by == order.sampler && (top.is_some() || !order.needs_top_tokens)
+            {
                 let is_allowed = order.sampler.bias(served.token) > f32::NEG_INFINITY;
-                return is_allowed.then(|| self.take_as_drawn(order.edited, served));
+                return is_allowed.then(|| self.take_as_drawn(order.step.edits, served));
             }
             let top = match top {
-                Some(top) if top.decides(&order.decided_by) => Some(top.clone()),
-                Some(top) if !order.is_complete => {
-                    Some(self.lengthen(streams, top.clone(), &order.decided_by).await)
+                Some(top) if top.decides(&order.step.start) => Some(top.clone()),
+                Some(top) if !order.is_whole_step => {
+                    Some(self.lengthen(streams, top.clone(), &order.step.start).await)
                 }
                 _ => None,
             };
@@ -195,7 +196,7 @@ impl Branch {
         let is_proposal_known = served.among.as_ref().is_some_and(|(_, listed)| listed.decides(drawn_by));
         let mut candidates = top.candidates();
         let notes = self.shape(&mut candidates, inputs, |_, _| {});
-        let mut next = self.served_next(Some(top), order.has_top_k, candidates, notes);
+        let mut next = self.served_next(Some(top), order.step.needs_candidates, candidates, notes);
         if self.chain().draw == Draw::Best || !is_proposal_known || self.ledger.skipped.is_some() {
             return self.draw(&mut next).map(|token| (next, token));
         }
