@@ -30,6 +30,7 @@ FORMATS = {
     "broken_words": (1, 1, ""),
     "rewinds": (1, 1, ""),
     "length": (1, 0, ""),
+    "tokens_spent": (1, 0, ""),
 }
 Row = dict[str, str]
 

@@ -51,6 +51,10 @@ impl ModelName {
 /// What comes before the part of a name that may be a path, and that part.
 fn split(name: &str) -> (&str, &str) {
     const SCHEME: &str = "transformers:";
+    // A server's tokenizer.
+    if let Some(mark) = name.find('#').filter(|&mark| name[..mark].contains("://") && mark + 1 < name.len()) {
+        return name.split_at(mark + 1);
+    }
     name.strip_prefix(SCHEME).map_or(("", name), |path| (SCHEME, path))
 }
 
@@ -58,4 +62,12 @@ fn split(name: &str) -> (&str, &str) {
 pub fn from_run_folder(location: &str) -> Result<&str> {
     require!(!location.contains("://"), "the run used the server {location}, and only you can name a server");
     Ok(location)
+}
+
+#[test]
+fn a_server_s_tokenizer_is_a_path_like_any_other() {
+    let crate_folder = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let beside = ModelName::new("vllm:http://a:1#src", crate_folder);
+    assert_eq!(beside.location, format!("vllm:http://a:1#{}", crate_folder.join("src").display()));
+    assert_eq!(ModelName::new(&beside.location, Path::new("")).name, beside.name);
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::next::Notes;
-use super::served::Feed;
 use super::{Branch, Drawn, Next};
 use crate::strategy::{BranchView, Draw, Finish, Hook, Measures, Path, Step, TokenRecord};
 use crate::text::Token;
@@ -12,22 +11,22 @@ use crate::text::Token;
 impl Branch {
     /// Writes one token, and rewinds if that completes a match.
     pub async fn step(&mut self) {
-        let drawn = if let Some(streams) = self.shared.streams.clone() {
-            self.draw_on_server(&streams).await
-        } else {
-            let mut next = self.next_to_draw().await;
-            self.draw(&mut next).map(|token| (next, token))
-        };
-        if let Some((mut next, token)) = drawn {
-            self.append(&mut next, token, Lookahead::Allowed);
-            self.backtrack();
-        } else {
-            self.back_out();
+        match self.draw_next().await {
+            Some((mut next, token)) => {
+                self.append(&mut next, token, Lookahead::Allowed);
+                self.backtrack();
+            }
+            None => self.back_out(),
         }
-        // A search may keep the text, but the server has no more to do for it.
-        if self.has_ended() {
-            self.feed = Feed::default();
+    }
+
+    /// `None` if the chain leaves no token.
+    async fn draw_next(&mut self) -> Option<(Next, Token)> {
+        if let Some(streams) = self.shared.streams.clone() {
+            return self.draw_on_server(&streams).await;
         }
+        let mut next = self.next_to_draw().await;
+        self.draw(&mut next).map(|token| (next, token))
     }
 
     /// Steps until the text ends.
@@ -35,6 +34,8 @@ impl Branch {
         while !self.has_ended() {
             self.step().await;
         }
+        // A search may keep the text, but a server has no more to do for it.
+        self.feed = Default::default();
         self
     }
 
