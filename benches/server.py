@@ -35,13 +35,13 @@ class Work:
     goal: str
     dataset: str = "stories"
     prompts: int = 32
-    slots: int = 8
+    slots: int = 16
     new_tokens: int = 256
 
 
 WORKS = [
-    Work(SMALL, ["loops", "top_k:100"], VARIED, "95%"),
-    Work(LARGE, ["loops", "top_k:100"], VARIED, "95%", prompts=8, new_tokens=128),
+    Work(SMALL, ["loops", "top_k:100"], VARIED, "95%", new_tokens=128),
+    Work(LARGE, ["loops", "top_k:100"], VARIED, "95%", prompts=8, slots=8, new_tokens=128),
     Work(SMALL, ["rewind", "greedy"], GREEDY, "70%"),
     Work(SMALL, ["rewind", *SAMPLING], SAMPLED, "70%", dataset="loops"),
     Work(LARGE, ["rewind", "greedy"], GREEDY, "70%", dataset="loops", prompts=8, slots=4, new_tokens=128),
@@ -91,7 +91,7 @@ def main() -> None:
         if arguments.rows and number not in arguments.rows:
             continue
         flags = ["-m", arguments.peer / "gguf" / MODELS[work.model][1], "-t", arguments.threads]
-        flags += ["-np", work.slots, "-c", 1024 * work.slots, "--cache-ram", 0]
+        flags += ["-np", work.slots, "-c", 512 * work.slots, "--kv-unified", "--cache-ram", 0]
         ours, theirs = [], []
         for _ in range(arguments.rounds):
             # Each side gets a new server, so that neither finds the other's prompts cached.

@@ -1,7 +1,7 @@
 """A vLLM server on loopback for the tests: vLLM's own HTTP front end, over the stand-in engine of vllm_engine.py.
 
-Run it with the Python that tests/servers/install-vllm sets up. It differs from `vllm serve` on purpose in two ways, so that
-a careless client fails: its sampling defaults are far from neutral, and it refuses unknown fields.
+Run it with the Python that tests/servers/install-vllm sets up. It differs from `vllm serve` on purpose in two ways,
+so that a careless client fails: its sampling defaults are far from neutral, and it refuses unknown fields.
 """
 
 import argparse
@@ -15,7 +15,6 @@ os.environ.update(
 os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
 
 import uvicorn
-from vllm_engine import Engine
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -33,6 +32,7 @@ from vllm.entrypoints.serve.tokenize import api_router as tokenize
 from vllm.entrypoints.serve.tokenize.protocol import TokenizeCompletionRequest
 from vllm.entrypoints.serve.tokenize.serving import ServingTokenization
 from vllm.renderers.online_renderer import OnlineRenderer
+from vllm_engine import Engine
 
 # As if from the model's generation_config.json: each applies when a request leaves it out.
 DEFAULTS = {

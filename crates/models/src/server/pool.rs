@@ -71,16 +71,13 @@ impl<A: Api> Pool<A> {
                 .iter()
                 .map(|served| served.token)
                 .find(|&token| token as usize >= self.vocabulary.size());
-            if sink.is_empty() {
-                slot.succeeded();
-            }
+            slot.delivered(sink.is_empty());
             if unknown.is_none() {
                 sink.push(tokens.into_iter().map(|served| self.without_padding(served)));
             }
             unknown.is_none() && sink.is_wanted()
         };
         self.api.complete(endpoint, known.slots.map(|_| slot.number), request, &mut deliver)?;
-        slot.succeeded();
         match unknown {
             Some(token) => {
                 Err(Fault::Lasting(failure!("{endpoint} drew token {token}, which the tokenizer lacks")))

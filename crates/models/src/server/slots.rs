@@ -34,6 +34,8 @@ struct State {
     slots: Vec<Slot>,
     /// By server.
     outages: Vec<Option<Outage>>,
+    /// A server that refuses new requests may still be writing for older ones.
+    last_token: Instant,
 }
 
 pub struct Slots {
@@ -63,7 +65,11 @@ impl Slots {
             |(server, &count): (usize, &usize)| (0..count).map(move |number| slot(server, number));
         let slots = counts.iter().enumerate().flat_map(of_server).collect();
         let outages = counts.iter().map(|_| None).collect();
-        Self { state: Mutex::new(State { slots, outages }), freed: Condvar::new(), patience }
+        Self {
+            state: Mutex::new(State { slots, outages, last_token: Instant::now() }),
+            freed: Condvar::new(),
+            patience,
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -129,7 +135,7 @@ impl State {
     fn check_outages(&self, patience: Duration) -> Result<()> {
         let is_long =
             |outage: &Option<Outage>| outage.as_ref().is_some_and(|outage| outage.since.elapsed() > patience);
-        let is_working = self.slots.iter().any(|slot| slot.idle_since.is_none());
+        let is_working = self.last_token.elapsed() <= patience;
         match &self.outages[0] {
             Some(outage) if self.outages.iter().all(is_long) && !is_working => Err(outage.error.clone()),
             _ => Ok(()),
@@ -138,8 +144,13 @@ impl State {
 }
 
 impl Taken<'_> {
-    pub fn succeeded(&self) {
-        self.slots.lock().outages[self.server] = None;
+    /// Tokens have come. A request's first end its server's outage.
+    pub fn delivered(&self, is_first: bool) {
+        let mut state = self.slots.lock();
+        state.last_token = Instant::now();
+        if is_first {
+            state.outages[self.server] = None;
+        }
     }
 
     /// Its server gets a pause, and its text may go to another.
