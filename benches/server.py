@@ -41,9 +41,10 @@ class Work:
 
 WORKS = [
     Work(SMALL, ["loops", "top_k:100"], VARIED, "95%", new_tokens=128),
+    Work(SMALL, ["loops", "top_k:100"], VARIED | {"stream": True}, "", new_tokens=128),
     Work(LARGE, ["loops", "top_k:100"], VARIED, "95%", prompts=8, slots=8, new_tokens=128),
     Work(SMALL, ["rewind", "greedy"], GREEDY, "70%"),
-    Work(SMALL, ["rewind", *SAMPLING], SAMPLED, "70%", dataset="loops"),
+    Work(SMALL, ["rewind", *SAMPLING], SAMPLED, "70%", dataset="loops", new_tokens=128),
     Work(LARGE, ["rewind", "greedy"], GREEDY, "70%", dataset="loops", prompts=8, slots=4, new_tokens=128),
 ]
 
@@ -67,7 +68,8 @@ def run_theirs(work: Work, url: str, prompts: list[list[int]]) -> float:
     def answer(prompt: list[int]) -> None:
         body = work.settings | {"prompt": prompt, "n_predict": work.new_tokens, "ignore_eos": True, "seed": 0}
         with urllib.request.urlopen(f"{url}/completion", json.dumps(body).encode()) as response:
-            assert json.load(response)["tokens_predicted"] == work.new_tokens
+            last = response.read().strip().rsplit(b"\n", 1)[-1].removeprefix(b"data:")
+            assert json.loads(last)["tokens_predicted"] == work.new_tokens
 
     started = time.perf_counter()
     with ThreadPoolExecutor(work.slots) as pool:

@@ -77,6 +77,8 @@ fn every_experiment_file_can_be_read() {
     let files: Vec<_> = files.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
     assert!(files.len() > 20);
     for file in files {
-        assert_eq!(Experiment::read(&file, &Overrides::default()).err(), None);
+        // It is for the user's own model.
+        let models = Vec::from_iter(file.ends_with("remedies.toml").then(|| "any".to_owned()));
+        assert_eq!(Experiment::read(&file, &Overrides { models, ..Overrides::default() }).err(), None);
     }
 }
