@@ -108,7 +108,7 @@ mod tests {
             (&[r#"phrases:ban=["a: b"]"#], "write ban=a,b or ban=["),
             (&["phrases:regex=a*"], "matches empty text"),
             (&["phrases:file=absent.txt"], "cannot read absent.txt"),
-            (&["paragraph:cut=line"], "one of cheapest, "),
+            (&["paragraph:cut=line"], "one of all, cheapest, "),
             (&["paragraph:scope=outpt"], "did you mean `output`?"),
             (&["{ban=['a']}"], "{use=\"name\""),
             (&["greedy", "top_p:0.9"], "move it before `greedy`"),
