@@ -59,3 +59,15 @@ fn every_context_is_a_start_of_a_kept_text_that_does_not_go_on_with_the_rejected
         assert!(!row["multi_chosen_decoded"].as_array().unwrap().contains(&rejected.into()), "{row}");
     }
 }
+
+#[test]
+fn white_space_is_never_the_rejected_token() {
+    let table = json!({"pieces": ["A", " ", "7", " b"], "logits": {"": [0, 9, 0, 8], "1": [0, 0, 9, 0]}});
+    let experiment = "model = 'table.json'\nmax_tokens = 3\n[prompts]\nfile = 'prompts.txt'\n\
+        [[arm]]\nname = 'a'\nstrategies = ['phrases:ban=A 7', 'greedy']";
+    let desk = Desk::new();
+    desk.write("table.json", &table.to_string()).write("a.toml", experiment).write("prompts.txt", "A\n");
+    desk.run("run a.toml --out run");
+    assert_eq!(desk.records("run")[0]["rewinds"][0]["tokens"][0], 1);
+    assert_eq!(rows(&desk, "pairs run").len(), 0);
+}

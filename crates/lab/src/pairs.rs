@@ -166,7 +166,9 @@ fn pairs_of(model: &mut AnyModel, record: &Record) -> Result<Vec<Pair>> {
         let rejected: Vec<Token> = rejections.iter().map(|rejection| rejection.0).collect();
         let chosen = chosen(&top, taken, &rejected, |token| text(&[token]));
         for (token, rewind) in rejections.into_iter().filter(|_| !chosen.is_empty()) {
-            pairs.extend(text(&[token]).map(|rejected_decoded| Pair {
+            // A space may only lead to a number, which is no reason to train it away.
+            let word = text(&[token]).filter(|word| !word.trim().is_empty());
+            pairs.extend(word.map(|rejected_decoded| Pair {
                 context_with_chat_template: context.clone(),
                 rejected_decoded,
                 multi_chosen_decoded: chosen.clone(),
