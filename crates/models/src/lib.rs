@@ -12,6 +12,7 @@ mod hub;
 mod loader;
 mod logits_transfer;
 mod memory;
+mod network;
 mod options;
 mod origin;
 mod pages;

@@ -14,6 +14,7 @@ use unloop_core::{Error, failure, mistake};
 use super::digest::has_digest;
 use super::{home, is_safe_path};
 use crate::environment::{seconds, variable};
+use crate::network::root_cause;
 
 /// How long the Hub may send nothing, unless `UNLOOP_HUB_TIMEOUT` says otherwise.
 const SILENCE: Duration = Duration::from_secs(45);
@@ -43,9 +44,7 @@ impl Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        let root =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-        let cause = root.map(ToString::to_string).unwrap_or_default();
+        let cause = root_cause(&error);
         if error.is_connect() {
             Self::Unreachable(format!("the Hub cannot be reached ({cause}); check the network"))
         } else {

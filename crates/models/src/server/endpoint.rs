@@ -12,6 +12,7 @@ use serde_json::Value;
 use unloop_core::{Error, Result, failure, mistake};
 
 use crate::environment::{seconds, variable};
+use crate::network::root_cause;
 
 /// How long a server may send nothing, or stay down, unless `UNLOOP_SERVER_TIMEOUT` says otherwise.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -50,10 +51,6 @@ impl std::fmt::Display for Endpoint {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{}", self.url.as_str().trim_end_matches('/'))
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 impl Endpoint {
