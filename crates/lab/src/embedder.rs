@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use half::f16;
 use indexmap::IndexMap;
-use unloop_core::{AnyModel, Extend, HiddenState, Model, Precision, Request, Result, require};
+use unloop_core::{AnyModel, Extend, HiddenState, Model, Precision, Request, Result, Token, require};
 use unloop_metrics::{Clusters, Embeddings};
 
 use crate::host::Host;
@@ -93,6 +93,27 @@ pub fn load(host: &dyn Host, name: &str, precision: Precision) -> Result<AnyMode
     Ok(model)
 }
 
+/// A text that the model reads, with those that are a start of it. A causal model's states for a start are the
+/// first of those for the whole, so a reference is read once, however many lengths it is cut to.
+struct Input {
+    tokens: Vec<Token>,
+    /// Each text's index in [`Known`], and how many of the tokens are its own.
+    texts: Vec<(usize, usize)>,
+}
+
+fn inputs(mut texts: Vec<(Vec<Token>, usize)>) -> Vec<Input> {
+    texts.sort_unstable();
+    let mut inputs: Vec<Input> = Vec::new();
+    for (tokens, index) in texts.into_iter().rev() {
+        let text = (index, tokens.len());
+        match inputs.last_mut() {
+            Some(input) if input.tokens.starts_with(&tokens) => input.texts.push(text),
+            _ => inputs.push(Input { tokens, texts: vec![text] }),
+        }
+    }
+    inputs
+}
+
 /// Embeds the texts that are still to be found, and shows each to `keep`.
 pub fn fill<M: Model>(
     host: &dyn Host,
@@ -100,29 +121,35 @@ pub fn fill<M: Model>(
     known: &mut Known,
     mut keep: impl FnMut(&str, &Embedding) -> Result<()>,
 ) -> Result<()> {
-    let vocabulary = model.vocabulary().clone();
     let longest = LONGEST.min(model.capacity().context);
-    let mut missing: Vec<_> = known.iter_mut().filter(|(_, found)| found.is_none()).rev().collect();
+    let mut texts = Vec::new();
+    for (index, (text, _)) in known.iter().enumerate().filter(|(_, (_, found))| found.is_none()) {
+        let mut tokens = model.vocabulary().tokenizer().encode(text)?;
+        tokens.truncate(longest);
+        if !tokens.is_empty() {
+            texts.push((tokens, index));
+        }
+    }
+    let mut missing = inputs(texts);
     let total = missing.len();
     while !missing.is_empty() {
         let (mut batch, mut tokens_in_batch) = (Vec::new(), 0);
         while tokens_in_batch < PASS_TOKENS
-            && let Some((text, place)) = missing.pop()
+            && let Some(input) = missing.pop()
         {
-            let mut tokens = vocabulary.tokenizer().encode(text)?;
-            tokens.truncate(longest);
-            tokens_in_batch += tokens.len();
-            if !tokens.is_empty() {
-                batch.push((text, place, tokens));
-            }
+            tokens_in_batch += input.tokens.len();
+            batch.push(input);
         }
-        let requests = batch.iter().map(|(_, _, tokens)| Request {
-            extend: Extend { snapshot: model.empty(), tokens, logits: 0 },
+        let requests = batch.iter().map(|input| Request {
+            extend: Extend { snapshot: model.empty(), tokens: &input.tokens, logits: 0 },
             wants_hidden_states: true,
         });
         let responses = model.forward(&requests.collect::<Vec<_>>())?;
-        for ((text, place, _), response) in batch.into_iter().zip(responses) {
-            keep(text, place.insert(Arc::new(Embedding::of(&response.hidden_states))))?;
+        for (input, response) in batch.iter().zip(responses) {
+            for &(index, len) in &input.texts {
+                let (text, place) = known.get_index_mut(index).expect("the index came from this map");
+                keep(text, place.insert(Arc::new(Embedding::of(&response.hidden_states[..len]))))?;
+            }
         }
         host.progress("embedder", (total - missing.len()) as u64, total as u64);
         host.carry_on()?;
@@ -147,4 +174,13 @@ impl Embedding {
 fn direction(vector: &[f32]) -> Vec<f32> {
     let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
     vector.iter().map(|value| f16::from_f32(value / length).to_f32()).collect()
+}
+
+#[test]
+fn a_start_of_another_text_is_not_read_again() {
+    let texts = [vec![1, 2], vec![1, 3], vec![1, 2, 4], vec![2], vec![1, 2]];
+    let inputs = inputs(texts.into_iter().zip(0..).collect());
+    let found = Vec::from_iter(inputs.into_iter().map(|input| (input.tokens, input.texts)));
+    let whole = (vec![1, 2, 4], vec![(2, 3), (4, 2), (0, 2)]);
+    assert_eq!(found, [(vec![2], vec![(3, 1)]), (vec![1, 3], vec![(1, 2)]), whole]);
 }
