@@ -17,6 +17,7 @@ mod gguf;
 mod gpu;
 mod grammar;
 mod hub;
+mod imported;
 mod keys;
 mod layout;
 mod memory;

@@ -215,16 +215,18 @@ fn results(analysis: &Analysis, target: Option<f64>) -> Result<IndexMap<String, 
 fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Path) -> Result<()> {
     let mut file: Table = experiment.source.parse().map_err(|error| mistake!("{error}"))?;
     // The common strategies stay apart, unless their settings now differ from arm to arm.
-    let mut common = experiment.families[0].strategies.iter().rev().take(experiment.common);
+    let mut common =
+        experiment.families.iter().flat_map(|family| family.strategies.iter().rev().take(experiment.common));
     let is_common_fixed = common.all(|(written, _)| substitute(written, &Point::new()).is_ok());
     let arm = |(family, (tuned, point)): (&ArmFamily, &(Tuned, Point))| {
+        let name = ("name".to_owned(), tuned.name.as_str().into());
+        if let Some(column) = &family.column {
+            return Ok(Value::Table(Table::from_iter([name, ("column".to_owned(), column.as_str().into())])));
+        }
         let own = family.strategies.len() - if is_common_fixed { experiment.common } else { 0 };
         let strategies = family.strategies[..own].iter().map(|(written, _)| substitute(written, point));
         let strategies = strategies.collect::<Result<_>>()?;
-        Ok(Value::Table(Table::from_iter([
-            ("name".to_owned(), tuned.name.as_str().into()),
-            ("strategies".to_owned(), Value::Array(strategies)),
-        ])))
+        Ok(Value::Table(Table::from_iter([name, ("strategies".to_owned(), Value::Array(strategies))])))
     };
     file.insert(
         "arm".to_owned(),

@@ -53,6 +53,11 @@ impl Sample {
         self.record.arm == HUMAN
     }
 
+    /// Only then are its cost and its finish known.
+    pub fn is_generated(&self) -> bool {
+        !self.is_human() && !self.record.is_imported
+    }
+
     pub fn passage(&self) -> Passage<'_> {
         Passage {
             messages: self.record.messages.as_deref(),
@@ -109,7 +114,7 @@ impl Sample {
                 [..self.judged.ends.partition_point(|&token_end| token_end as usize <= end)],
             embeddings: self.embedded.vectors(),
             extra: &self.extra,
-            cost: (!self.is_human()).then_some(cost),
+            cost: self.is_generated().then_some(cost),
             thinking: thinking.map(|(tokens, is_answered)| Thinking { tokens, is_answered }),
             known_onset: (len == generation.tokens.len()).then_some(&self.loop_onset),
             ..Text::default()

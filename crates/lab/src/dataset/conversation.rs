@@ -57,6 +57,9 @@ pub struct Turn {
     pub number: usize,
     pub group: Option<String>,
     pub reference: Option<String>,
+    /// The texts that arms take from the dataset, by column.
+    #[serde(skip)]
+    pub imported: IndexMap<String, String>,
     pub answer: Option<Value>,
     /// How the row asks to be checked, under `check = { column = … }`.
     pub check: Option<Reading>,

@@ -56,6 +56,9 @@ pub(crate) struct Prompts {
     /// The experiment's, which says what is needed of each row's answer.
     #[serde(skip)]
     pub check: Option<Check>,
+    /// The columns that arms take their texts from.
+    #[serde(skip)]
+    pub arm_columns: Vec<String>,
     /// Where `file` is, unless it is on the Hub.
     #[serde(skip)]
     path: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! From one row to what is asked: a prompt, a chat so far or a conversation, in the layouts that public datasets have.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -143,6 +144,15 @@ impl Prompts {
         let (answer, check) = self.answer(row).map_err(|error| error.within(format!("line {line}")))?;
         let has_command = matches!(self.check, Some(Check::Command(_)));
 
+        let mut imported = IndexMap::new();
+        for column in &self.arm_columns {
+            require!(
+                request.prompts.len() == 1,
+                "line {line}: `{column}` cannot answer several `turns`; give each a row, as `messages`"
+            );
+            imported.insert(column.clone(), row.text(column)?.to_owned());
+        }
+
         let mut turns = Vec::new();
         for (number, (parts, reference)) in (1..).zip(request.prompts.iter().zip(request.references(row)?)) {
             let bytes: usize =
@@ -159,6 +169,7 @@ impl Prompts {
                 number: if request.is_multi_turn { number } else { 0 },
                 group: group.clone(),
                 reference,
+                imported: imported.clone(),
                 answer: answer.clone().filter(|_| is_last),
                 check: check.filter(|_| is_last),
                 is_unchecked: !is_last,

@@ -60,6 +60,7 @@ struct WrittenArm {
     #[serde(default)]
     strategies: Vec<Spanned<Value>>,
     sweep: Option<Spanned<Value>>,
+    column: Option<String>,
 }
 
 /// Settings from the command line, which overrule the file's.
@@ -79,6 +80,8 @@ pub(crate) struct ArmFamily {
     /// The arm's own strategies and then the common ones, each with its file and line.
     pub strategies: Vec<(Value, String)>,
     pub sweep: Sweep,
+    /// The dataset's column that has its texts, if they were written elsewhere. It then has no strategies.
+    pub column: Option<String>,
     place: String,
 }
 
@@ -135,7 +138,7 @@ pub struct Experiment {
     pub(crate) metrics: Vec<String>,
     pub(crate) prompts: Prompts,
     pub(crate) families: Vec<ArmFamily>,
-    /// How many strategies at the end of each family's are the common ones.
+    /// How many strategies at the end of each family's are the common ones, unless it has a `column`.
     pub(crate) common: usize,
 }
 
@@ -197,21 +200,31 @@ impl Experiment {
         let prompts_span = written.prompts.as_ref().map_or(0..0, Spanned::span);
         let mut prompts = written.prompts.map(Spanned::into_inner).unwrap_or_default();
         prompts.check = written.check.clone();
+        prompts.arm_columns = written.arm.get_ref().iter().filter_map(|arm| arm.column.clone()).collect();
         prompts.settle(&folder, overrides.prompts.as_deref(), overrides.limit).map_err(at(prompts_span))?;
 
         let family = |arm: &WrittenArm| {
-            let strategies = arm
-                .strategies
-                .iter()
-                .chain(&written.common)
-                .map(|spec| (spec.get_ref().clone(), place(spec.span())));
+            require!(
+                arm.column.is_none() || arm.strategies.is_empty(),
+                "{}: an arm with a `column` has its texts already; remove that, or its `strategies`",
+                place(arm.name.span())
+            );
+            let common = if arm.column.is_some() { &[] } else { &written.common[..] };
+            let strategies =
+                arm.strategies.iter().chain(common).map(|spec| (spec.get_ref().clone(), place(spec.span())));
             let strategies: Vec<_> = strategies.collect();
             let sweep = arm.sweep.as_ref().map(|sweep| {
                 Sweep::new(sweep.get_ref(), strategies.iter().map(|spec| &spec.0)).map_err(at(sweep.span()))
             });
             let name = arm.name.get_ref().clone();
             let sweep = sweep.transpose()?.unwrap_or_default();
-            Ok(ArmFamily { name, strategies, sweep, place: place(arm.name.span()) })
+            Ok(ArmFamily {
+                name,
+                strategies,
+                sweep,
+                column: arm.column.clone(),
+                place: place(arm.name.span()),
+            })
         };
         let families: Vec<ArmFamily> = written.arm.get_ref().iter().map(family).collect::<Result<_>>()?;
         require!(!families.is_empty(), "{}: there are no arms; add an [[arm]]", place(written.arm.span()));
@@ -293,6 +306,7 @@ impl Experiment {
                 .collect(),
             fingerprint: hex(recipe.fingerprint()?),
             strategies,
+            column: family.column.clone(),
         };
         Ok(Arm { facts, recipe, place: family.place.clone() })
     }

@@ -202,8 +202,10 @@ fn harm(results: &Results) -> Option<Sentence> {
 
 fn cost(results: &Results) -> Option<Sentence> {
     let (arms, metric) = (&results.decision.least_harmful, results.choice.lead(Role::Cost)?);
-    let value = |arm: usize| results.findings.arms[arm].estimates[metric].value.unwrap_or(f64::INFINITY);
-    let cheapest = *arms.iter().min_by(|&&a, &&b| value(a).total_cmp(&value(b)))?;
+    // Imported texts have no cost, and beside them no arm can be called the cheapest.
+    let cost = |&arm: &usize| Some((arm, results.findings.arms[arm].estimates[metric].value?));
+    let costs: Vec<_> = arms.iter().map(cost).collect::<Option<_>>()?;
+    let (cheapest, _) = costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
     let (all, least) = (span(results, arms, metric)?, span(results, &[cheapest], metric)?);
     let title = &results.metric(metric).title;
     if all == least {

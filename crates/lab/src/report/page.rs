@@ -37,6 +37,7 @@ struct Model<'a> {
 struct Arm {
     marker: String,
     strategies: Vec<Strategy>,
+    column: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -101,7 +102,11 @@ fn model<'a>(results: &Results<'a>, plots: Vec<Plot>) -> Model<'a> {
         let strategies = column.facts.strategies.iter().map(strategy).collect();
         arms.insert(
             column.facts.name.as_str(),
-            Arm { marker: Look::of(panel, column).marker((0, 0), 1.0), strategies },
+            Arm {
+                marker: Look::of(panel, column).marker((0, 0), 1.0),
+                strategies,
+                column: column.facts.column.clone(),
+            },
         );
     }
     let compared = [0].into_iter().chain(results.comparisons.paired.iter().copied());

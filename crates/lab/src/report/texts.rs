@@ -39,7 +39,7 @@ fn marked(sample: &Sample) -> Shown<'_> {
     }
     shown.badges.extend(shown.onset.map(|_| ("stuck".to_owned(), "bad")));
     shown.badges.push((count(sample.len, "token"), ""));
-    if !sample.is_human() {
+    if sample.is_generated() {
         shown.badges.push((format!("ended by {}", generation.finish.name()), ""));
     }
     shown

@@ -31,11 +31,17 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
     const PROBE_TIME: Duration = Duration::from_secs(3);
     experiment.load_plugins(host)?;
     let mut plan = Plan::new(host, experiment, experiment.arms()?, Selection::Reported, options)?;
-    let missing = plan.missing(&Index::scan(&options.out, &plan.stored)?);
+    let made = Index::scan(&options.out, &plan.stored)?;
     let generations = plan.tasks().count();
+    let mut to_decode = vec![0; plan.models.len()];
+    let mut missing = 0;
+    for task in plan.tasks().filter(|&task| !made.has(plan.stored.key(task))) {
+        missing += 1;
+        to_decode[task.model] += usize::from(plan.imported(task).is_none());
+    }
 
     let mut time = Duration::ZERO;
-    for (index, &missing) in missing.iter().enumerate().filter(|&(_, &missing)| missing > 0) {
+    for (index, &missing) in to_decode.iter().enumerate().filter(|&(_, &missing)| missing > 0) {
         let mut model = plan.load(host, index)?;
         let mut scheduler =
             Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
@@ -60,7 +66,7 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
         arms: arms.iter().map(|arm| arm.name.clone()).collect(),
         prompts: generations / (arms.len() * plan.models.len() * experiment.seeds.len()),
         generations,
-        missing: missing.iter().sum(),
+        missing,
         time,
     })
 }

@@ -106,21 +106,20 @@ impl<'a> Generator<'a> {
             let prompt = job.as_ref().map(|job| job.prompt.clone()).unwrap_or_default();
             let outgrown = prompt.tokens.len() > self.plan.models[task.model].context;
             let pending = Pending { task, prompt_text, prompt, outputs, previous };
-            match job {
+            let generation = match (job, self.plan.imported(task)) {
+                (Err(error), _) => return self.finish(pending, Generation::failed(error), cache),
+                (_, Some(text)) => self.plan.tokenised(task, text.to_owned())?,
                 // The arm's own replies have filled the context.
-                Ok(_) if outgrown => {
-                    previous = Some(
-                        self.write(&pending, Generation::of(String::new(), Vec::new(), Finish::Context))?,
-                    );
-                }
-                Ok(job) => {
+                _ if outgrown => Generation::of(String::new(), Vec::new(), Finish::Context),
+                (Ok(job), None) => {
                     self.scheduler.submit(pending, job, cache);
                     break;
                 }
-                Err(error) => return self.finish(pending, Generation::failed(error), cache),
-            }
+            };
+            let record = self.write(&pending, generation)?;
             outputs = pending.outputs;
-            outputs.push(String::new());
+            outputs.push(record.generation.text.clone());
+            previous = Some(record);
         }
         Ok(())
     }

@@ -37,18 +37,25 @@ impl<'a> Plan<'a> {
     pub fn new(
         host: &dyn Host,
         experiment: &'a Experiment,
-        arms: Vec<Arm>,
+        mut arms: Vec<Arm>,
         selection: Selection,
         options: &RunOptions,
     ) -> Result<Self> {
         check_names(&arms)?;
         metric_names()?;
+        let conversations = experiment.load_prompts(host, selection)?;
+        for arm in &mut arms {
+            if let Some(column) = &arm.facts.column {
+                let turns = conversations.iter().flat_map(|conversation| &conversation.turns);
+                arm.facts.fingerprint =
+                    hex(digest(&Vec::from_iter(turns.map(|turn| &turn.imported[column]))));
+            }
+        }
         let shard = options.shard;
         let mut rounds = Rounds::read(&options.out)?;
         for fingerprint in options.redone(&arms)? {
             rounds.redo(fingerprint, shard);
         }
-        let conversations = experiment.load_prompts(host, selection)?;
         let turns: usize = conversations.iter().map(|conversation| conversation.turns.len()).sum();
         let planned = [experiment.models.len(), experiment.seeds.len(), arms.len()]
             .into_iter()
@@ -146,6 +153,18 @@ impl<'a> Plan<'a> {
         missing
     }
 
+    /// The task's text, if its arm takes that from the dataset.
+    pub fn imported(&self, task: Task) -> Option<&str> {
+        let column = self.stored.manifest.settings.arms[task.arm].column.as_ref()?;
+        Some(&self.conversations[task.conversation].turns[task.turn].imported[column])
+    }
+
+    /// A text that was written elsewhere, in the tokens of the task's model.
+    pub fn tokenised(&self, task: Task, text: String) -> Result<Generation> {
+        let tokens = self.models[task.model].vocabulary.tokenizer().encode(&text)?;
+        Ok(Generation::of(text, tokens, Finish::Length))
+    }
+
     pub fn job(&self, task: Task, prompt_text: &PromptText) -> Result<Job> {
         let model = &self.models[task.model];
         let prompt = prompt_text.encode(&model.vocabulary, &self.experiment.prompts.template_args)?;
@@ -168,9 +187,16 @@ impl<'a> Plan<'a> {
         let record =
             Record::new(&self.models[task.model].vocabulary, prompt_text.text, prompt_tokens, generation);
         let kernels = self.stored.kernels(task.model).to_owned();
+        let is_imported = self.imported(task).is_some();
         self.stored.label(
             task,
-            Record { messages: prompt_text.messages, fields: prompt_text.fields, kernels, ..record },
+            Record {
+                messages: prompt_text.messages,
+                fields: prompt_text.fields,
+                kernels,
+                is_imported,
+                ..record
+            },
         )
     }
 
@@ -181,15 +207,15 @@ impl<'a> Plan<'a> {
             .iter()
             .map(|turn| turn.reference.clone().unwrap_or_default())
             .collect();
-        let text = texts.pop().unwrap_or_default();
-        let tokens = self.models[task.model].vocabulary.tokenizer().encode(&text)?;
-        let record = self.record(
-            task,
-            conversation.ask(task.turn, &texts),
-            Vec::new(),
-            Generation::of(text, tokens, Finish::Length),
-        );
-        Ok(Record { arm: HUMAN.to_owned(), key: hex(key), kernels: String::new(), ..record })
+        let generation = self.tokenised(task, texts.pop().unwrap_or_default())?;
+        let record = self.record(task, conversation.ask(task.turn, &texts), Vec::new(), generation);
+        Ok(Record {
+            arm: HUMAN.to_owned(),
+            key: hex(key),
+            kernels: String::new(),
+            is_imported: false,
+            ..record
+        })
     }
 }
 

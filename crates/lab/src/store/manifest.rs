@@ -101,7 +101,10 @@ pub struct ArmFacts {
     pub family: String,
     pub sweep: IndexMap<String, Value>,
     pub strategies: Vec<Value>,
-    /// A digest of the strategies' settings, files and code.
+    /// The dataset's column that its texts were taken from, if they were written elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
+    /// A digest of the strategies' settings, files and code, or of that column's texts.
     pub fingerprint: String,
 }
 

@@ -57,6 +57,9 @@ pub struct Record {
     /// Whether the prompt ends by opening the model's thinking.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opens_thinking: bool,
+    /// Whether the text came from a column of the dataset, so that its cost and its finish are not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_imported: bool,
     /// The whole prompt, as the model read it.
     pub prompt_tokens: Vec<Token>,
     /// In the file of a long conversation, this stands for `messages` and `prompt_tokens`.
@@ -105,6 +108,7 @@ impl Record {
             check: None,
             is_unchecked: false,
             opens_thinking: opens_thinking(&prompt_end),
+            is_imported: false,
             prompt_tokens,
             carried: None,
             generation,
