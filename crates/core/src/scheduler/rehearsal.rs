@@ -7,7 +7,7 @@ use super::queue::drive;
 use crate::error::{Error, Result};
 use crate::model::{Abilities, Continuation, Provenance, Seat, Served, Server, ServerModel, Sink};
 use crate::sampling::TopTokens;
-use crate::search::{Branch, Chain, Job};
+use crate::search::{Branch, Chain, Job, Link};
 use crate::strategy::Limits;
 use crate::text::{Phase, Prompt, Token, Vocabulary};
 
@@ -49,9 +49,11 @@ impl Rehearsals {
     /// Refuses a job that the server cannot serve exactly, with the name of the strategy at fault.
     pub fn check(&self, job: &Job, vocabulary: &Arc<Vocabulary>, abilities: Abilities) -> Result<()> {
         if !self.0.borrow().iter().any(|passed| Arc::ptr_eq(passed, &job.chain)) {
-            for phase in [Phase::Thinking, Phase::Answer] {
-                rehearse(job, phase, vocabulary, abilities)?;
+            // Without a held link, the chain is the same in both phases.
+            if job.chain.links().iter().any(Link::is_held) {
+                rehearse(job, Phase::Thinking, vocabulary, abilities)?;
             }
+            rehearse(job, Phase::Answer, vocabulary, abilities)?;
             self.0.borrow_mut().push(job.chain.clone());
         }
         Ok(())

@@ -72,6 +72,10 @@ impl Link {
         Self { strategy: Arc::new(Held { strategy: self.strategy.clone(), phase }), held, ..self }
     }
 
+    pub(crate) fn is_held(&self) -> bool {
+        self.held.is_some()
+    }
+
     pub(crate) fn acts_during(&self, phase: Phase) -> bool {
         self.held.as_ref().is_none_or(|(own, _)| *own == phase)
     }
