@@ -35,14 +35,6 @@ impl Explanation {
     }
 }
 
-fn by_id(next: &mut Candidates, size: usize) -> Vec<f32> {
-    let mut logits = vec![f32::NEG_INFINITY; size];
-    for (token, logit) in next.distribution().iter() {
-        logits[token as usize] = logit;
-    }
-    logits
-}
-
 /// Takes `output` as already generated, without rewinding, and explains the next token.
 pub fn explain<M: Model>(model: &mut M, job: &Job, output: &[Token]) -> Result<Explanation> {
     model.vocabulary().check(output)?;
@@ -67,7 +59,11 @@ async fn explain_after(mut text: Branch, output: &[Token]) -> Explanation {
         let found = text.matches().iter().find(|(link, _)| *link == index);
         let matched =
             found.map(|(_, found)| String::from_utf8_lossy(text.text_of(found.span.clone())).into());
-        Stage { name: links[index].name().to_owned(), logits: by_id(next, logits.len()), matched }
+        Stage {
+            name: links[index].name().to_owned(),
+            logits: next.distribution().to_row(logits.len()),
+            matched,
+        }
     };
     // `greedy` chooses last, wherever it stands: a detector after it may still shape the candidates.
     let chooses = |index: &usize| matches!(links[*index].role(), Role::Draws(_));
@@ -81,5 +77,6 @@ async fn explain_after(mut text: Branch, output: &[Token]) -> Explanation {
         next.candidates().keep_best(1);
     }
     stages.extend((0..links.len()).filter(chooses).map(|index| stage(index, next.candidates())));
-    Explanation { before: logits.to_vec(), after: by_id(next.candidates(), logits.len()), stages }
+    let after = next.candidates().distribution().to_row(logits.len());
+    Explanation { before: logits.to_vec(), after, stages }
 }

@@ -1,6 +1,6 @@
 //! All of a generation's randomness.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng as _, SeedableRng};
@@ -108,11 +108,15 @@ struct Walk {
 }
 
 impl Enumerator {
+    fn lock(&self) -> MutexGuard<'_, Walk> {
+        self.0.lock().expect("nothing panics with the walk held")
+    }
+
     fn choose<T: Copy>(&self, options: &[(T, f64)]) -> Option<T> {
         if options.is_empty() {
             return None;
         }
-        let mut walk = self.0.lock().expect("nothing panics with the walk held");
+        let mut walk = self.lock();
         if walk.made == walk.choices.len() {
             walk.choices.push((0, options.len()));
         }
@@ -124,7 +128,7 @@ impl Enumerator {
 
     /// Ends a run. Returns its probability, and whether another leaf remains.
     pub(crate) fn next_leaf(&self) -> (f64, bool) {
-        let mut walk = self.0.lock().expect("nothing panics with the walk held");
+        let mut walk = self.lock();
         let probability = walk.log_probability.exp();
         walk.made = 0;
         walk.log_probability = 0.0;

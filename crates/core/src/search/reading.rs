@@ -8,7 +8,7 @@ use futures_util::future::join;
 use super::{Branch, PendingQuestion, PendingRead};
 use crate::error::Error;
 use crate::failure;
-use crate::model::{HiddenStates, Row};
+use crate::model::{Answer, HiddenStates, Question, Row};
 use crate::sampling::{Distribution, Logits, all_valid};
 use crate::strategy::Inputs;
 use crate::text::Token;
@@ -157,10 +157,8 @@ impl Branch {
             Row::Device(row) => match row.fetched() {
                 Some(logits) => Ok(logits.clone()),
                 None => {
-                    let (text, question) = (self.key(), row.question(None));
-                    let asked = mailbox
-                        .ask(|mail, reply| mail.questions.push(PendingQuestion { text, question, reply }));
-                    row.receive(Some(asked.await))
+                    let answer = self.ask_device(row.question(None)).await;
+                    row.receive(Some(answer))
                 }
             },
         };
@@ -169,6 +167,12 @@ impl Branch {
             Ok(_) => mailbox.fail(invalid_logit()).await,
             Err(error) => mailbox.fail(error).await,
         }
+    }
+
+    /// Waits for the device to answer a question about one of this text's rows.
+    pub(super) async fn ask_device(&self, question: Question) -> Answer {
+        let text = self.key();
+        self.mailbox().ask(|mail, reply| mail.questions.push(PendingQuestion { text, question, reply })).await
     }
 
     /// Models of one family may pad their vocabulary to different sizes.

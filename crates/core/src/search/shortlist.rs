@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use super::branch::Shared;
 use super::next::Prediction;
 use super::reading::invalid_logit;
-use super::{Branch, Next, PendingQuestion};
+use super::{Branch, Next};
 use crate::model::{Answer, DeviceRow, Row, unanswered};
 use crate::sampling::{Candidates, Distribution, Extent, Logits, Narrowing, all_valid};
 use crate::strategy::{Draw, Inputs};
@@ -91,9 +91,8 @@ impl Branch {
         let ShortlistPlan { narrowing, is_sure, is_complete } = plan;
         let mailbox = self.mailbox();
         let edits = narrowing.edits.len();
-        let (text, question) = (self.key(), row.question(Some(narrowing)));
-        let asked = mailbox.ask(|mail, reply| mail.questions.push(PendingQuestion { text, question, reply }));
-        let Answer::Narrowed(shortlist) = asked.await else {
+        let answer = self.ask_device(row.question(Some(narrowing))).await;
+        let Answer::Narrowed(shortlist) = answer else {
             return mailbox.fail(unanswered()).await;
         };
         if !all_valid(&[shortlist.favourite.1]) {

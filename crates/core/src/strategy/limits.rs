@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::require;
-use crate::text::History;
+use crate::text::{History, partial_match_len};
 
 /// Why a text ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,7 +96,6 @@ impl Limits {
 
     /// How many bytes at the end of `text` could be the beginning of a stop string.
     pub(crate) fn held_back(&self, text: &[u8]) -> usize {
-        let begun = |stop: &String| (1..stop.len()).rfind(|&len| text.ends_with(&stop.as_bytes()[..len]));
-        self.stop.iter().filter_map(begun).max().unwrap_or(0)
+        self.stop.iter().filter_map(|stop| partial_match_len(text, stop.as_bytes())).max().unwrap_or(0)
     }
 }

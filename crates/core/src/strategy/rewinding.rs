@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Match, Path};
+use crate::text::partial_match_len;
 
 /// The keys that every detector shares. Flatten them into its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,8 +74,11 @@ impl Rewinding {
         for allowed in self.allow.iter().map(String::as_bytes) {
             let from = path.offset(start).saturating_sub(allowed.len());
             spans.extend(text[from..].find_iter(allowed).map(|at| from + at..from + at + allowed.len()));
-            let begun = (1..allowed.len()).rfind(|&len| !path.is_ending() && text.ends_with(&allowed[..len]));
-            spans.extend(begun.map(|len| text.len() - len..text.len()));
+            if !path.is_ending()
+                && let Some(len) = partial_match_len(text, allowed)
+            {
+                spans.push(text.len() - len..text.len());
+            }
         }
         spans.into_iter().map(|bytes| path.position(bytes.start)..path.position(bytes.end - 1) + 1).collect()
     }

@@ -15,6 +15,11 @@ pub fn complete_text(bytes: &[u8]) -> &[u8] {
     if unfinished { whole } else { bytes }
 }
 
+/// The most bytes at the end of `text` that begin `pattern` without completing it, if any do.
+pub(crate) fn partial_match_len(text: &[u8], pattern: &[u8]) -> Option<usize> {
+    (1..pattern.len()).rfind(|&len| text.ends_with(&pattern[..len]))
+}
+
 /// A user's file of at most `limit` bytes: UTF-8, or whatever its byte-order mark says.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     decode_text(&read_bytes(path, limit)?).map_err(|error| error.within(path.display()))

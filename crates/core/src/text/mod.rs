@@ -11,6 +11,7 @@ mod thinking;
 mod vocabulary;
 pub mod words;
 
+pub(crate) use bytes::partial_match_len;
 pub use bytes::{complete_text, decode_text, read_bytes, read_text, read_up_to};
 pub use history::History;
 pub(crate) use history::{Prefix, shared_len};
