@@ -106,14 +106,14 @@ pub fn bias(model: &mut TableModel, job: &Job, samples: usize, enumeration_allow
     }
     outcomes.sort_by(|a, b| b.probability.total_cmp(&a.probability));
 
+    // `sum` would give -0 where there are none.
+    let disallowed = outcomes.iter().filter(|outcome| outcome.ideal == 0.0);
+    let outside_ideal = disallowed.fold(0.0, |sum, outcome| sum + outcome.probability);
     Ok(Bias {
         samples: (sampled || ideal_sampled).then_some(samples),
         kl: divergence(&outcomes, outcomes.iter().map(|outcome| outcome.probability).collect()),
         kl_interval: sampled.then(|| kl_interval(&outcomes, samples)),
-        outside_ideal: outcomes
-            .iter()
-            .filter(|outcome| outcome.ideal == 0.0)
-            .fold(0.0, |sum, o| sum + o.probability),
+        outside_ideal,
         draws: actual.draws,
         outcomes,
     })
@@ -214,13 +214,19 @@ fn watched(
 
 /// The model's probability of `text`, or 0 if the ideal does not allow it.
 fn likelihood(model: &mut TableModel, job: &Job, text: &Generation) -> Result<f64> {
-    let vocabulary = model.vocabulary().clone();
-    let ends = vocabulary.end_tokens().iter().filter(|_| text.finish == Finish::Eos).map(Some);
+    // A text does not say which end-of-sequence token it ended with, so each of them counts.
+    let ends: Vec<Option<Token>> = if text.finish == Finish::Eos {
+        model.vocabulary().end_tokens().iter().copied().map(Some).collect()
+    } else {
+        vec![None]
+    };
     let mut total = 0.0;
-    for end in ends.chain((text.finish != Finish::Eos).then_some(None)) {
-        let mut tokens = text.tokens.iter().chain(end);
-        let (_, replay) = watched(model, job.clone(), |_, _| tokens.next().copied())?;
-        total += if replay.finish == text.finish { replay.log_probability.exp() } else { 0.0 };
+    for end in ends {
+        let mut tokens = text.tokens.iter().copied().chain(end);
+        let (_, replay) = watched(model, job.clone(), |_, _| tokens.next())?;
+        if replay.finish == text.finish {
+            total += replay.log_probability.exp();
+        }
     }
     Ok(total)
 }

@@ -138,9 +138,11 @@ impl Streams {
     /// `start` names the request's prompt, and `seat` is that of the text's last request.
     pub fn open(&self, request: Continuation, start: Prefix, seat: Option<Arc<Seat>>) -> Arc<Stream> {
         let mut joinable = self.joinable.as_ref().map(lock);
-        let mut others = joinable.iter().flat_map(|streams| streams.iter()).filter_map(Weak::upgrade);
-        if let Some(same) = others.find(|other| other.start == start && *other.request == request) {
-            return same;
+        if let Some(streams) = &joinable {
+            let mut others = streams.iter().filter_map(Weak::upgrade);
+            if let Some(same) = others.find(|other| other.start == start && *other.request == request) {
+                return same;
+            }
         }
 
         let seat = seat.unwrap_or_else(|| Arc::new(Seat));

@@ -16,10 +16,11 @@ pub(crate) struct Recording {
 impl Recording {
     /// Returns whether the filter was noted. After a read, what follows depends on the logits.
     pub(super) fn note(&mut self, filter: Filter, edits: usize) -> bool {
-        if self.read_after.is_none() {
-            self.filters.push((edits, filter));
+        if self.read_after.is_some() {
+            return false;
         }
-        self.read_after.is_none()
+        self.filters.push((edits, filter));
+        true
     }
 
     pub(super) fn note_read(&mut self, edits: usize) {

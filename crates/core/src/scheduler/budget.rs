@@ -61,12 +61,11 @@ impl Footprint {
         }
         let held_bytes = needs.held_rows.saturating_mul(model.any_vocabulary().size() * size_of::<f32>());
         let footprint = Self { context, longest, shared: prompt, width: chain.width(), caches, held_bytes };
-        match footprint.bytes_at(longest) {
-            bytes if bytes > budget => {
-                Err(Error::OverBudget { tokens: longest, width: chain.width(), bytes })
-            }
-            _ => Ok(footprint),
+        let bytes = footprint.bytes_at(longest);
+        if bytes > budget {
+            return Err(Error::OverBudget { tokens: longest, width: chain.width(), bytes });
         }
+        Ok(footprint)
     }
 
     /// The most bytes that it needs while none of its texts has more than `len` tokens.

@@ -8,7 +8,7 @@ use super::Batching;
 use super::slot::Slot;
 use crate::error::Result;
 use crate::model::{AnySnapshot, DynModel, Extend, Request, Response, Row, SecondModel};
-use crate::search::{Computed, MOST_AHEAD, PendingRead};
+use crate::search::{Computed, FIRST_MODEL, MOST_AHEAD, PendingRead};
 use crate::text::Token;
 
 /// Prompt tokens in one pass. This bounds the activations' memory, and the wait of running texts.
@@ -71,8 +71,10 @@ impl Pass<'_> {
         // From the end, so that removing a read leaves the others' places as they were.
         for Served { slot, read, sequence } in served.into_iter().rev() {
             let slot = &mut slots[slot];
+            if slot.outcome.is_some() {
+                continue;
+            }
             match &results[sequence] {
-                _ if slot.outcome.is_some() => {}
                 Ok(computed) => deliver(slot, read, computed, kept_rows),
                 Err(error) => slot.end(Err(error.clone())),
             }
@@ -81,11 +83,8 @@ impl Pass<'_> {
     }
 
     fn serves<T>(&self, slot: &Slot<T>, read: &PendingRead) -> bool {
-        match (self.second, read.model.checked_sub(1)) {
-            (None, None) => true,
-            (Some(second), Some(index)) => slot.job.chain.second_models[index].is(second),
-            _ => false,
-        }
+        let Some(second) = self.second else { return read.model == FIRST_MODEL };
+        read.model != FIRST_MODEL && slot.job.chain.second_models[read.model - 1].is(second)
     }
 
     fn plan<'a, T>(&self, slots: &'a [Slot<T>]) -> (Vec<Planned<'a>>, Vec<Served>) {
@@ -103,7 +102,7 @@ impl Pass<'_> {
                 let (known, end) = next_stretch(read);
                 let text = (owner, read.history.prefix(end), end == read.len, wants_hidden_states);
                 let sequence = match by_text.entry(text) {
-                    Entry::Occupied(known) => *known.get(),
+                    Entry::Occupied(planned) => *planned.get(),
                     Entry::Vacant(new) => {
                         let planned = self.sequence(
                             read,
@@ -231,7 +230,7 @@ fn deliver<T>(slot: &mut Slot<T>, index: usize, computed: &Computed, kept_rows: 
     read.cache.record(computed, if keeps_rows { kept_rows } else { 0 }, &mut slot.leases);
     if read.cache.row(read.history.prefix(read.len)).is_some() {
         let PendingRead { model, cache, reply, .. } = slot.reads.remove(index);
-        if model == 0 {
+        if model == FIRST_MODEL {
             slot.cache = cache.clone();
         }
         // A search may have dropped the branch that asked.

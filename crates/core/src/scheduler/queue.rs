@@ -244,7 +244,9 @@ impl<'a, T: Send> Scheduler<'a, T> {
     fn poll(&mut self) {
         // A server wakes few jobs at a time, and may want the other cores itself.
         if self.streams.is_some() || self.running.iter().any(|slot| slot.job.chain.needs().one_thread) {
-            self.running.iter_mut().for_each(Slot::poll);
+            for slot in &mut self.running {
+                slot.poll();
+            }
         } else {
             self.running.par_iter_mut().for_each(Slot::poll);
         }

@@ -198,25 +198,23 @@ impl Chain {
 
 /// Only detectors may follow the link that chooses the token. Returns how that one draws.
 fn check_order(links: &[Link]) -> Result<Draw> {
-    let chooser = links.iter().enumerate().find_map(|(index, link)| match link.role() {
+    let found = links.iter().enumerate().find_map(|(index, link)| match link.role() {
         Role::Draws(draw) => Some((index, link, draw)),
         _ => None,
     });
-    let Some((index, first, draw)) = chooser else { return Ok(Draw::Sample) };
+    let Some((index, first, draw)) = found else { return Ok(Draw::Sample) };
+    let chooser = first.name();
     for link in &links[index + 1..] {
-        let names = (first.name(), link.name());
+        let name = link.name();
         match link.role() {
             Role::Detects(_) => {}
             Role::Draws(other) => require!(
                 other == draw && !first.is_search() && !link.is_search(),
-                "`{}` and `{}` both choose the token; keep one",
-                names.0,
-                names.1
+                "`{chooser}` and `{name}` both choose the token; keep one"
             ),
             Role::Shapes => {
-                let (first, name) = names;
                 return Err(mistake!(
-                    "`{name}` can do nothing after `{first}` has chosen the token; move it before `{first}`"
+                    "`{name}` can do nothing after `{chooser}` has chosen the token; move it before `{chooser}`"
                 ));
             }
         }

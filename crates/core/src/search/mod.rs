@@ -27,5 +27,5 @@ pub use job::Job;
 pub(crate) use lease::Leases;
 pub(crate) use mailbox::{Mailbox, PendingQuestion, PendingRead, Shown};
 pub use next::Next;
-pub(crate) use reading::MOST_AHEAD;
+pub(crate) use reading::{FIRST_MODEL, MOST_AHEAD};
 pub use score::{Score, scores};

@@ -14,7 +14,7 @@ use crate::strategy::Inputs;
 use crate::text::Token;
 
 /// The model that writes.
-pub(super) const FIRST_MODEL: usize = 0;
+pub(crate) const FIRST_MODEL: usize = 0;
 
 /// The most known tokens that are read ahead in one pass. Each gets a row, so this bounds the memory.
 pub(crate) const MOST_AHEAD: usize = 31;

@@ -70,10 +70,10 @@ impl Branch {
             }
             watch(Some(index), next);
         }
-        for detector in
-            chain.detectors.iter().filter(|detector| chain.links()[detector.link].acts_during(self.phase()))
-        {
-            detector.repair.adjust(&self.path(view, detector.link, Hook::RepairAdjust), next);
+        for detector in &chain.detectors {
+            if chain.links()[detector.link].acts_during(self.phase()) {
+                detector.repair.adjust(&self.path(view, detector.link, Hook::RepairAdjust), next);
+            }
         }
         notes
     }

@@ -187,7 +187,9 @@ impl Branch {
                     "`{name}` reported {span:?} of {} tokens",
                     path.len()
                 );
-                self.matches.extend(rewinding.disallowed(&path, found).map(|found| (index, found)));
+                if let Some(found) = rewinding.disallowed(&path, found) {
+                    self.matches.push((index, found));
+                }
             }
             may_end = may_end
                 && link.strategy.may_end(&**state, &Path::new(as_if_ending, index, link.coin, Hook::Accept));

@@ -1,7 +1,7 @@
 //! The test of a chain: it acts, rewinds leave no trace in it, and its texts end well.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use rand::RngExt;
 
@@ -48,7 +48,7 @@ pub fn check_chain(build: impl Fn(&Vocabulary) -> Chain) {
         });
         idle.retain(|(index, name)| !acted[*index] && text.rewinds.iter().all(|rewind| rewind.by != *name));
     }
-    if let Some((_, name)) = idle.into_iter().flatten().next() {
+    if let Some((_, name)) = idle.unwrap_or_default().first() {
         panic!(
             "`{name}` never changed a logit or found a match; choose an example that acts on the toy model's words"
         );
@@ -97,7 +97,7 @@ impl Repair for Detour {
 /// Returns, for each link, whether it acted.
 async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
     let mut rng = seeded(seed);
-    let acted = Mutex::new(vec![false; start.chain().links().len()]);
+    let mut acted = vec![false; start.chain().links().len()];
     let detour_link = start.chain().links().len() - 1;
     let (mut straight, mut wanderer) = (start.clone(), start);
     for step in 0..120 {
@@ -108,7 +108,7 @@ async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
             for remaining in (0..rng.random_range(1..12)).rev() {
                 wanderer.carry_on();
                 detour.back_to.store(if remaining == 0 { len } else { 0 }, Relaxed);
-                follow(&mut wanderer, rng.random_range(0..3), &acted).await;
+                follow(&mut wanderer, rng.random_range(0..3), &mut acted).await;
             }
             wanderer.retain_matches(|link| link == detour_link);
             wanderer.backtrack();
@@ -117,11 +117,9 @@ async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
         }
 
         let rank = usize::from(rng.random_bool(0.1));
-        assert_eq!(
-            follow(&mut wanderer, rank, &acted).await,
-            follow(&mut straight, rank, &acted).await,
-            "{place}"
-        );
+        let wanderer_logits = follow(&mut wanderer, rank, &mut acted).await;
+        let straight_logits = follow(&mut straight, rank, &mut acted).await;
+        assert_eq!(wanderer_logits, straight_logits, "{place}");
         assert_eq!(wanderer.matches(), straight.matches(), "{place}");
         for text in [&mut wanderer, &mut straight] {
             text.backtrack();
@@ -131,18 +129,17 @@ async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
         assert_eq!(wanderer.tokens(), straight.tokens(), "{place}");
         assert!(wanderer.records().eq(straight.records()), "{place}");
     }
-    acted.into_inner().expect("nothing panicked")
+    acted
 }
 
-/// Takes the model's `rank`th best token. Returns the logits that the chain left.
-async fn follow(text: &mut Branch, rank: usize, acted: &Mutex<Vec<bool>>) -> Vec<(Token, u32)> {
+/// Takes the model's `rank`th best token, and notes which links `acted`. Returns the logits that the chain left.
+async fn follow(text: &mut Branch, rank: usize, acted: &mut [bool]) -> Vec<(Token, u32)> {
     fn bits(next: &mut Candidates) -> Vec<(Token, u32)> {
         next.distribution().iter().map(|(token, logit)| (token, logit.to_bits())).collect()
     }
 
     let (row, inputs) = text.read().await;
     let logits = text.whole(row).await;
-    let mut acted = acted.lock().expect("nothing panicked");
     let mut before = None;
     let mut next = text.shaped_in_stages(logits, &inputs, |link, next| {
         let after = bits(next);

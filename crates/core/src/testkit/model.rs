@@ -43,12 +43,8 @@ pub fn check_model<M: Model>(model: &mut M, tolerance: f32) {
             read_logits(model, &tokens, tokens.len() + 1 - logits, |_, row| straight.push(row))
                 .expect("the model reads a text");
             assert_eq!(result.logits.len(), logits, "one row for each token asked about");
-            for (ours, theirs) in result
-                .logits
-                .iter()
-                .flat_map(|row| row.iter())
-                .zip(straight.iter().flat_map(|row| row.iter()))
-            {
+            let after_detour = result.logits.iter().flat_map(|row| row.iter());
+            for (ours, theirs) in after_detour.zip(straight.iter().flat_map(|row| row.iter())) {
                 let same = ours.to_bits() == theirs.to_bits()
                     || (tolerance > 0.0 && (ours - theirs).abs() <= tolerance);
                 assert!(

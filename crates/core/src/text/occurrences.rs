@@ -102,10 +102,11 @@ impl Occurrences {
         let mut matches: Vec<TailMatch> = Vec::with_capacity((last.rank as usize).min(window.len()));
         let (mut reach, mut reaching) = (window.end, 0);
         for end in self.chain_from(last.previous).take_while(|&end| end >= window.start) {
-            let mut len = match end >= reach {
-                true => matches[matches.len() - reaching - 1].len.min(end + 1 - reach),
-                false => 0,
-            };
+            let mut len = 0;
+            if end >= reach {
+                let mirror = matches[matches.len() - reaching - 1];
+                len = mirror.len.min(end + 1 - reach);
+            }
             if end + 1 - len <= reach {
                 let earlier = tokens[window.start..end + 1 - len].iter().rev();
                 len +=

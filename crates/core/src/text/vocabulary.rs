@@ -77,15 +77,14 @@ impl Vocabulary {
             }
         };
         let first_classes = pieces.iter().map(first_class).collect();
+        let opening_mark = pieces.iter().position(|piece| is_opening_mark(&piece.bytes));
         Ok(Self {
-            thinking_token: (0..)
-                .zip(&pieces)
-                .find_map(|(token, piece)| is_opening_mark(&piece.bytes).then_some(token)),
             pieces,
             first_classes,
             end_tokens,
             start_token,
             suppressed: Vec::new(),
+            thinking_token: opening_mark.map(|index| index as Token),
             tokenizer: Box::new(tokenizer),
         })
     }

@@ -77,7 +77,9 @@ impl Prompt {
         for (name, text) in parts.iter().rev().map(|(name, text)| (name, text.trim())) {
             let found = bytes[..limit].rfind(text).map_or(limit..limit, |start| start..start + text.len());
             limit = found.start;
-            fields.extend((!name.is_empty()).then(|| (name.to_string(), spans::positions(&starts, found))));
+            if !name.is_empty() {
+                fields.push((name.to_string(), spans::positions(&starts, found)));
+            }
         }
         fields.reverse();
         Self { fields, ..self }
