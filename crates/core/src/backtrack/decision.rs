@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Cut, Ledger, Repair, Sequel, Site};
+use super::{AfterRewind, Cut, Ledger, Repair, Site};
 use crate::strategy::{BranchView, Hook, Match, Path, Rewinding};
 
 /// A cut behind its floor moves up only if this many tokens would still go.
@@ -36,7 +36,7 @@ pub(crate) enum Decision {
     Rewind {
         link: usize,
         to: usize,
-        sequel: Sequel,
+        after: AfterRewind,
     },
     /// End the text at a position, since the match is forbidden and no draw is left to replace it.
     GiveUp {
@@ -82,8 +82,8 @@ impl<'a> Decider<'a> {
         if self.out_of_draws {
             return Decision::GiveUp { link, to };
         }
-        let sequel = if target.found.needs_repair { self.repair(target) } else { Sequel::Draw };
-        Decision::Rewind { link, to, sequel }
+        let after = if target.found.needs_repair { self.repair(target) } else { AfterRewind::Draw };
+        Decision::Rewind { link, to, after }
     }
 
     fn path(&self, detector: &Detector, hook: Hook) -> Path<'a> {
@@ -159,7 +159,7 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn repair(&mut self, Target { detector, found, position, is_chosen_by_repair }: Target) -> Sequel {
+    fn repair(&mut self, Target { detector, found, position, is_chosen_by_repair }: Target) -> AfterRewind {
         let (history, path) = (self.view.history, self.path(detector, Hook::Repair));
         if detector.repair.acts_once() {
             self.ledger.excuse(detector.link, history.prefix(position + 1));
@@ -167,8 +167,8 @@ impl<'a> Decider<'a> {
         if !is_chosen_by_repair {
             self.ledger.visit(detector.link, position, detector.settings.max_visits);
         }
-        let mut site = Site { history, ledger: self.ledger, position, found, sequel: Sequel::Draw };
+        let mut site = Site { history, ledger: self.ledger, position, found, after: AfterRewind::Draw };
         detector.repair.apply(&path, &mut site);
-        site.sequel
+        site.after
     }
 }

@@ -33,7 +33,7 @@ impl Ledger {
     }
 
     /// Lifts the bans there that are not firm. Returns whether there were any.
-    pub fn relent(&mut self, after: Prefix) -> bool {
+    pub fn lift_bans_unless_firm(&mut self, after: Prefix) -> bool {
         self.bans.get_mut(&after).is_some_and(|bans| bans.extract_if(.., |ban| !ban.is_firm).count() > 0)
     }
 

@@ -8,5 +8,5 @@ mod repair;
 pub use cut::Cut;
 pub(crate) use decision::{Decider, Decision, Detector};
 pub(crate) use ledger::{Ban, Ledger};
-pub(crate) use repair::Sequel;
+pub(crate) use repair::AfterRewind;
 pub use repair::{Repair, Site};

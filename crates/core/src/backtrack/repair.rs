@@ -41,7 +41,7 @@ pub trait Repair: Send + Sync + 'static {
 
 /// What follows a rewind.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Sequel {
+pub(crate) enum AfterRewind {
     Draw,
     Insert(Vec<Token>),
     Stop,
@@ -55,7 +55,7 @@ pub struct Site<'a> {
     pub(super) ledger: &'a mut Ledger,
     pub(super) position: usize,
     pub(super) found: Match,
-    pub(super) sequel: Sequel,
+    pub(super) after: AfterRewind,
 }
 
 impl Site<'_> {
@@ -91,11 +91,11 @@ impl Site<'_> {
 
     /// Writes `tokens` at the cut, and goes on drawing after them.
     pub fn insert(&mut self, tokens: &[Token]) {
-        self.sequel = Sequel::Insert(tokens.to_vec());
+        self.after = AfterRewind::Insert(tokens.to_vec());
     }
 
     /// Ends the text at the cut.
     pub fn stop(&mut self) {
-        self.sequel = Sequel::Stop;
+        self.after = AfterRewind::Stop;
     }
 }

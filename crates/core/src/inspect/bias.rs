@@ -121,7 +121,7 @@ pub fn bias(model: &mut TableModel, job: &Job, samples: usize, enumeration_allow
 
 /// The weight that each text ought to have, and whether that had to be sampled.
 fn ideal(model: &mut TableModel, job: &Job, samples: usize) -> Result<(Tally, bool)> {
-    let mut unaided = |job| watched(model, job, |text, next| text.draw_from(next));
+    let mut unaided = |job| follow_model(model, job, |text, next| text.draw_from(next));
     let search = &job.chain.search;
     if search.target(&[]).is_none() {
         return tally(job, samples, true, |job| Ok(unaided(job)?.0));
@@ -191,7 +191,7 @@ fn enumerate<T>(
 
 /// Follows the tokens that `choose` takes from the model itself, while the chain only looks on.
 /// The text fails at its first match or banned token.
-fn watched(
+fn follow_model(
     model: &mut TableModel,
     job: Job,
     mut choose: impl FnMut(&Branch, &Distribution) -> Option<Token> + Send,
@@ -223,7 +223,7 @@ fn likelihood(model: &mut TableModel, job: &Job, text: &Generation) -> Result<f6
     let mut total = 0.0;
     for end in ends {
         let mut tokens = text.tokens.iter().copied().chain(end);
-        let (_, replay) = watched(model, job.clone(), |_, _| tokens.next())?;
+        let (_, replay) = follow_model(model, job.clone(), |_, _| tokens.next())?;
         if replay.finish == text.finish {
             total += replay.log_probability.exp();
         }

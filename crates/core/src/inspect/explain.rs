@@ -46,14 +46,14 @@ pub fn explain<M: Model>(model: &mut M, job: &Job, output: &[Token]) -> Result<E
 
 async fn explain_after(mut text: Branch, output: &[Token]) -> Explanation {
     for (index, &token) in output.iter().enumerate() {
-        text.carry_on();
+        text.reopen();
         text.read_ahead(&output[index..]).await;
         let mut next = text.next().await;
         text.push(&mut next, token);
     }
 
     let (row, inputs) = text.read().await;
-    let logits = text.whole(row).await;
+    let logits = text.whole_row(row).await;
     let links = text.chain().links();
     let stage = |index: usize, next: &mut Candidates| {
         let found = text.matches().iter().find(|(link, _)| *link == index);

@@ -27,7 +27,7 @@ const LEAST_DIVISOR: f32 = 1e-6;
 impl Edit {
     /// The same edit with a finite number, so that no arithmetic on a host or a device can give NaN.
     #[inline]
-    pub(super) fn tamed(self) -> Self {
+    pub(super) fn sanitised(self) -> Self {
         match self {
             Self::Ban | Self::Add(f32::NEG_INFINITY) => Self::Ban,
             Self::Add(amount) if amount.is_nan() => Self::Add(0.0),
@@ -179,7 +179,7 @@ impl<'a> Candidates<'a> {
     /// Changes one token's logit.
     #[inline]
     pub fn edit(&mut self, token: Token, edit: Edit) {
-        self.edits.push((token, edit.tamed()));
+        self.edits.push((token, edit.sanitised()));
     }
 
     /// Removes a token. Nothing brings it back.

@@ -31,8 +31,10 @@ impl Recording {
     /// logit, which log-probabilities do not determine.
     pub(super) fn sampler(&self, edits: &[(Token, Edit)]) -> Option<(Sampler, bool)> {
         // A bias comes before every filter, so only a temperature, which scales it, may come before an edit.
-        let first_cut = self.filters.iter().find(|(_, filter)| !matches!(filter, Filter::Temperature(_)));
-        let biased = first_cut.map(|&(edits, _)| edits).or(self.read_after).unwrap_or(edits.len());
+        let first_truncation =
+            self.filters.iter().find(|(_, filter)| !matches!(filter, Filter::Temperature(_)));
+        let edits_as_biases =
+            first_truncation.map(|&(edits, _)| edits).or(self.read_after).unwrap_or(edits.len());
 
         let mut biases: BTreeMap<Token, f32> = BTreeMap::new();
         for (index, &(token, edit)) in edits.iter().enumerate() {
@@ -41,14 +43,15 @@ impl Recording {
                 Edit::Add(amount) => (amount * self.temperature_before(index)).clamp(f32::MIN, f32::MAX),
                 Edit::Divide(_) => return None,
             };
-            if index < biased && amount != 0.0 {
+            if index < edits_as_biases && amount != 0.0 {
                 let bias = biases.entry(token).or_default();
-                *bias = Edit::Add(amount).tamed().apply(*bias);
+                *bias = Edit::Add(amount).sanitised().apply(*bias);
             }
         }
-        let filters = self.filters.iter().filter(|&&(edits, _)| edits <= biased).map(|&(_, filter)| filter);
+        let filters =
+            self.filters.iter().filter(|&&(edits, _)| edits <= edits_as_biases).map(|&(_, filter)| filter);
         let sampler = Sampler { biases: biases.into_iter().collect(), filters: filters.collect() };
-        Some((sampler, biased == edits.len() && self.read_after.is_none()))
+        Some((sampler, edits_as_biases == edits.len() && self.read_after.is_none()))
     }
 
     fn temperature_before(&self, edit: usize) -> f32 {

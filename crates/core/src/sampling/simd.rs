@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn scans_agree_with_plain_loops() {
+    fn simd_agrees_with_plain_loops() {
         for seed in 0..500 {
             let mut rng = seeded(seed);
             let (len, key): (usize, u64) = (rng.random_range(1..1500), rng.random());

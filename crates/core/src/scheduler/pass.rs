@@ -40,7 +40,7 @@ struct Planned<'a> {
 }
 
 /// Where a read stands among the slots, and which sequence of the pass serves it.
-struct Served {
+struct Assignment {
     slot: usize,
     read: usize,
     sequence: usize,
@@ -56,7 +56,7 @@ pub(super) struct Pass<'m> {
 impl Pass<'_> {
     /// Serves the reads of `slots` that are for this model. Returns how many tokens it read.
     pub fn run<T>(&mut self, slots: &mut [Slot<T>], texts_that_rewind: usize) -> usize {
-        let (mut sequences, served) = self.plan(slots);
+        let (mut sequences, assignments) = self.plan(slots);
         if sequences.is_empty() {
             return 0;
         }
@@ -69,7 +69,7 @@ impl Pass<'_> {
         let row_bytes = self.model.any_vocabulary().size() * size_of::<f32>();
         let kept_rows = KEPT_ROWS.min(KEPT_BYTES / (texts_that_rewind.max(1) * row_bytes));
         // From the end, so that removing a read leaves the others' places as they were.
-        for Served { slot, read, sequence } in served.into_iter().rev() {
+        for Assignment { slot, read, sequence } in assignments.into_iter().rev() {
             let slot = &mut slots[slot];
             if slot.outcome.is_some() {
                 continue;
@@ -87,9 +87,9 @@ impl Pass<'_> {
         read.model != FIRST_MODEL && slot.job.chain.second_models[read.model - 1].is(second)
     }
 
-    fn plan<'a, T>(&self, slots: &'a [Slot<T>]) -> (Vec<Planned<'a>>, Vec<Served>) {
+    fn plan<'a, T>(&self, slots: &'a [Slot<T>]) -> (Vec<Planned<'a>>, Vec<Assignment>) {
         let mut sequences = Vec::new();
-        let mut served = Vec::new();
+        let mut assignments = Vec::new();
         let mut by_text = HashMap::default();
         let mut prefill = PREFILL_TOKENS;
         for (slot_index, slot) in slots.iter().enumerate() {
@@ -117,10 +117,10 @@ impl Pass<'_> {
                         *new.insert(sequences.len() - 1)
                     }
                 };
-                served.push(Served { slot: slot_index, read: read_index, sequence });
+                assignments.push(Assignment { slot: slot_index, read: read_index, sequence });
             }
         }
-        (sequences, served)
+        (sequences, assignments)
     }
 
     /// As much of a read as `prefill` has room for.

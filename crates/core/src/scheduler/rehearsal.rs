@@ -79,17 +79,17 @@ fn rehearse(job: &Job, phase: Phase, vocabulary: &Arc<Vocabulary>, abilities: Ab
         context: usize::MAX,
         provenance: Provenance::new(),
     };
-    let mut objection = |chain: Chain| {
+    let mut refusal = |chain: Chain| {
         let limits = Limits { ban_eos: job.limits.ban_eos, ..Limits::new(TOKENS) };
-        let error = drive(&mut model, Job::new(prompt.clone(), chain, limits), perform).err()?;
+        let error = drive(&mut model, Job::new(prompt.clone(), chain, limits), exercise).err()?;
         // Any other fault may be due to the made-up text.
         matches!(error.kind(), Error::Unservable(_)).then_some(error)
     };
 
     let links = job.chain.links();
-    let Some(mut error) = objection(job.chain.as_during(phase, links.len())?) else { return Ok(()) };
+    let Some(mut error) = refusal(job.chain.as_during(phase, links.len())?) else { return Ok(()) };
     for (index, link) in links.iter().enumerate().rev() {
-        match objection(job.chain.as_during(phase, index)?) {
+        match refusal(job.chain.as_during(phase, index)?) {
             Some(earlier) => error = earlier,
             None => return Err(error.within(format!("`{}`", link.name()))),
         }
@@ -98,7 +98,7 @@ fn rehearse(job: &Job, phase: Phase, vocabulary: &Arc<Vocabulary>, abilities: Ab
 }
 
 /// Has each detector go back once, since its cut and repair act only then, and runs the search.
-async fn perform(text: Branch) {
+async fn exercise(text: Branch) {
     let chain = text.chain().clone();
     for detector in &chain.detectors {
         let mut text = text.clone();

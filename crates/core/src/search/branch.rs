@@ -232,7 +232,7 @@ impl Branch {
     }
 
     /// Lets a text that is only being looked at grow on, past its matches and its end.
-    pub(crate) fn carry_on(&mut self) {
+    pub(crate) fn reopen(&mut self) {
         self.matches.clear();
         self.finish = None;
     }

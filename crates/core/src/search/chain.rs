@@ -21,7 +21,7 @@ pub struct Link {
     pub(crate) strategy: Arc<dyn AnyStrategy>,
     /// For a strategy that is held to a phase: that, and the strategy itself.
     held: Option<(Phase, Arc<dyn AnyStrategy>)>,
-    answer: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
+    cut_and_repair: Option<(Arc<dyn Cut>, Arc<dyn Repair>)>,
     search: Option<Arc<dyn AnySearch>>,
     score: Option<Arc<dyn AnyScore>>,
     pub(crate) needs_own_input: bool,
@@ -44,7 +44,7 @@ impl Link {
             needs_own_input: Strategy::needs(&strategy).own_input,
             strategy: Arc::new(strategy),
             held: None,
-            answer: None,
+            cut_and_repair: None,
             search: None,
             score: None,
             coin: 0,
@@ -58,7 +58,7 @@ impl Link {
 
     /// Gives a detector the cut and the repair that answer its matches.
     pub fn answered_by(self, cut: Arc<dyn Cut>, repair: Arc<dyn Repair>) -> Self {
-        Self { answer: Some((cut, repair)), ..self }
+        Self { cut_and_repair: Some((cut, repair)), ..self }
     }
 
     /// Gives a search the score that [`scores`](crate::scores) asks.
@@ -104,7 +104,7 @@ impl Link {
         let Some(settings) = self.rewinding().cloned() else { return Ok(None) };
         let missing =
             || mistake!("the detector `{}` has no cut and repair; see `Link::answered_by`", self.name);
-        let (cut, repair) = self.answer.clone().ok_or_else(missing)?;
+        let (cut, repair) = self.cut_and_repair.clone().ok_or_else(missing)?;
         Ok(Some(Detector { link, coin: self.coin, settings, cut, repair }))
     }
 }
@@ -175,7 +175,7 @@ impl Chain {
     }
 
     pub(crate) fn learns_mask_of(&self, link: usize) -> bool {
-        self.links[link].answer.as_ref().is_some_and(|(_, repair)| repair.learns_masks())
+        self.links[link].cut_and_repair.as_ref().is_some_and(|(_, repair)| repair.learns_masks())
     }
 
     /// What all its parts need between them.

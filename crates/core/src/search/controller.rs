@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::{Branch, Link, Rewind};
-use crate::backtrack::{Ban, Decider, Decision, Ledger, Sequel};
+use crate::backtrack::{AfterRewind, Ban, Decider, Decision, Ledger};
 use crate::strategy::Finish;
 use crate::text::complete_text;
 
@@ -25,12 +25,14 @@ impl Branch {
             Decision::Rewind { to, .. } | Decision::GiveUp { to, .. } if to >= self.limit() => {
                 self.end(self.ending)
             }
-            Decision::Rewind { link, to, sequel: Sequel::Draw } => self.rewind(Some(link), to),
-            Decision::Rewind { link, to, sequel: Sequel::Insert(tokens) } => {
+            Decision::Rewind { link, to, after: AfterRewind::Draw } => self.rewind(Some(link), to),
+            Decision::Rewind { link, to, after: AfterRewind::Insert(tokens) } => {
                 self.rewind(Some(link), to);
                 self.inserting = tokens.into_iter().rev().collect();
             }
-            Decision::Rewind { link, to, sequel: Sequel::Stop } => self.stop_by(Some(link), to, Finish::Cut),
+            Decision::Rewind { link, to, after: AfterRewind::Stop } => {
+                self.stop_by(Some(link), to, Finish::Cut)
+            }
             Decision::GiveUp { link, to } => self.stop_by(Some(link), to, Finish::Budget),
         }
     }
@@ -39,7 +41,9 @@ impl Branch {
     pub fn back_out(&mut self) {
         self.forget_skip();
         // A mask may force the very token that a detector would rather not see. Then the mask wins.
-        if !self.masks().is_empty() && Arc::make_mut(&mut self.ledger).relent(self.history.key()) {
+        if !self.masks().is_empty()
+            && Arc::make_mut(&mut self.ledger).lift_bans_unless_firm(self.history.key())
+        {
             return;
         }
         let last = self.len() - 1;

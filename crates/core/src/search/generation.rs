@@ -129,7 +129,7 @@ impl Generation {
     }
 
     /// The text of a history that ended, at no cost yet.
-    fn new(history: &History, finish: Finish, limits: &Limits) -> Self {
+    fn of_history(history: &History, finish: Finish, limits: &Limits) -> Self {
         let start = history.prompt_len();
         let (end, len) = match (finish, limits.stop_offset(history)) {
             (Finish::Stop, Some(stop)) => {
@@ -168,7 +168,7 @@ impl Branch {
             rows: self.shared.rows.load(Relaxed),
             rewinds: self.rewinds.iter().map(|rewind| Rewind::clone(rewind)).collect(),
             trace: self.trace.iter().copied().collect(),
-            ..Generation::new(&self.history, finish, self.limits())
+            ..Generation::of_history(&self.history, finish, self.limits())
         };
         let start = self.prompt_len();
         for (index, record) in self.records().enumerate() {

@@ -27,7 +27,7 @@ impl Branch {
     /// The model's own logits for the next token, before any ban or strategy.
     pub async fn logits(&mut self) -> Logits {
         let row = self.next_row().await;
-        self.whole(row).await
+        self.whole_row(row).await
     }
 
     /// The logits that the model gave for the tokens at `positions`, which start from 1. They are computed again.
@@ -40,7 +40,7 @@ impl Branch {
             let ahead = self.tokens()[position..positions.end - 1].iter().take(MOST_AHEAD).copied().collect();
             let row = reader.row(FIRST_MODEL, position, ahead).await;
             self.count_row();
-            rows.push(self.whole(row).await);
+            rows.push(self.whole_row(row).await);
         }
         rows
     }
@@ -60,7 +60,7 @@ impl Branch {
         let index = self.second_model(model);
         let row = self.row(index, self.len(), Vec::new()).await;
         self.count_row();
-        self.whole(row).await
+        self.whole_row(row).await
     }
 
     /// A second model's log-probability of the output, given the prompt. Each token is scored only once, so
@@ -73,7 +73,7 @@ impl Branch {
             let ahead = self.tokens()[position..self.len() - 1].iter().take(MOST_AHEAD).copied().collect();
             let row = self.row(index, position, ahead).await;
             self.count_row();
-            total += Distribution::new(&self.whole(row).await).log_probability(self.tokens()[position]);
+            total += Distribution::new(&self.whole_row(row).await).log_probability(self.tokens()[position]);
             self.second_totals[index - 1].push_back(total);
         }
         total
@@ -150,7 +150,7 @@ impl Branch {
     }
 
     /// All of a row, which may mean waiting for a device.
-    pub(crate) async fn whole(&self, row: Row) -> Logits {
+    pub(crate) async fn whole_row(&self, row: Row) -> Logits {
         let mailbox = self.mailbox();
         let fetched = match row {
             Row::Host(logits) => Ok(logits),
@@ -163,7 +163,7 @@ impl Branch {
             },
         };
         match fetched {
-            Ok(logits) if all_valid(&logits) => self.fitted(logits),
+            Ok(logits) if all_valid(&logits) => self.fit_to_vocabulary(logits),
             Ok(_) => mailbox.fail(invalid_logit()).await,
             Err(error) => mailbox.fail(error).await,
         }
@@ -176,7 +176,7 @@ impl Branch {
     }
 
     /// Models of one family may pad their vocabulary to different sizes.
-    fn fitted(&self, logits: Logits) -> Logits {
+    fn fit_to_vocabulary(&self, logits: Logits) -> Logits {
         let size = self.vocabulary().size();
         if logits.len() == size {
             return logits;

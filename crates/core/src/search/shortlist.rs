@@ -53,17 +53,17 @@ impl Branch {
         let (row, inputs) = self.read().await;
         if let Row::Device(row) = &row
             && row.fetched().is_none()
-            && let Some(plan) = self.plan(&inputs)
+            && let Some(plan) = self.plan_shortlist(&inputs)
             && let Some(next) = self.shortlisted(row, plan, &inputs).await
         {
             return next;
         }
-        let logits = self.whole(row).await;
+        let logits = self.whole_row(row).await;
         self.shaped(logits, &inputs)
     }
 
     /// How little of the row this step can do with.
-    fn plan(&self, inputs: &Inputs) -> Option<ShortlistPlan> {
+    fn plan_shortlist(&self, inputs: &Inputs) -> Option<ShortlistPlan> {
         let is_ordinary = self.ledger.skipped.is_none() && self.inserting.is_empty();
         if !is_ordinary
             || self.shared.reads_whole_rows.load(Relaxed)

@@ -43,7 +43,7 @@ impl Branch {
     pub async fn next(&mut self) -> Next {
         self.check_can_grow();
         let (row, inputs) = self.read().await;
-        let logits = self.whole(row).await;
+        let logits = self.whole_row(row).await;
         self.shaped(logits, &inputs)
     }
 

@@ -29,7 +29,7 @@ impl Bench {
 
     /// Appends `token`, as if drawn from `next`, and returns the matches that it completes.
     pub fn push(&mut self, next: &mut Next, token: Token) -> Vec<Match> {
-        self.0.carry_on();
+        self.0.reopen();
         self.0.push(next, token);
         self.0.matches().iter().map(|(_, found)| found.clone()).collect()
     }

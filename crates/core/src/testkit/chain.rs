@@ -106,7 +106,7 @@ async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
         if rng.random_bool(0.3) && !is_mid_character && !wanderer.is_inserting() {
             let len = wanderer.len();
             for remaining in (0..rng.random_range(1..12)).rev() {
-                wanderer.carry_on();
+                wanderer.reopen();
                 detour.back_to.store(if remaining == 0 { len } else { 0 }, Relaxed);
                 follow(&mut wanderer, rng.random_range(0..3), &mut acted).await;
             }
@@ -123,7 +123,7 @@ async fn check_detours(start: Branch, detour: &Detour, seed: u64) -> Vec<bool> {
         assert_eq!(wanderer.matches(), straight.matches(), "{place}");
         for text in [&mut wanderer, &mut straight] {
             text.backtrack();
-            text.carry_on();
+            text.reopen();
         }
         assert_eq!(wanderer.state_difference(&straight), None, "{place}");
         assert_eq!(wanderer.tokens(), straight.tokens(), "{place}");
@@ -139,7 +139,7 @@ async fn follow(text: &mut Branch, rank: usize, acted: &mut [bool]) -> Vec<(Toke
     }
 
     let (row, inputs) = text.read().await;
-    let logits = text.whole(row).await;
+    let logits = text.whole_row(row).await;
     let mut before = None;
     let mut next = text.shaped_in_stages(logits, &inputs, |link, next| {
         let after = bits(next);

@@ -38,8 +38,8 @@ impl Default for Feed {
 }
 
 impl Feed {
-    /// Hears of each step, and whether it needs top tokens.
-    pub fn hear(&mut self, needs_top: bool) {
+    /// Called at each step, with whether that needs top tokens.
+    pub fn note_step(&mut self, needs_top: bool) {
         self.unedited = if needs_top { 0 } else { self.unedited + 1 };
     }
 

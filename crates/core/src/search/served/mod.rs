@@ -43,7 +43,7 @@ impl Branch {
             Err(error) => return self.mailbox().fail(error).await,
         };
         self.count_next_row();
-        self.feed.hear(order.needs_top_tokens);
+        self.feed.note_step(order.needs_top_tokens);
         loop {
             let (request, served) = self.next_served(streams, &order).await;
             let drawn_by = &request.sampler;
