@@ -1,3 +1,5 @@
+//! The `unloop` program.
+
 /// The system's allocator hands large buffers back at once, and every pass would fault them in again.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

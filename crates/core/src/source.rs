@@ -3,7 +3,7 @@
 use include_dir::{Dir, DirEntry};
 use xxhash_rust::xxh3::Xxh3;
 
-/// This crate's.
+/// This crate's source files.
 pub static SOURCE: Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
 
 /// A hash of every Rust file in the folders.

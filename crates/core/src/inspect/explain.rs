@@ -11,7 +11,7 @@ use crate::text::Token;
 
 /// What one strategy did.
 pub struct Stage {
-    /// The strategy's.
+    /// The strategy's name.
     pub name: String,
     /// The logits that it left, by token id. Minus infinity is removed.
     pub logits: Vec<f32>,

@@ -18,6 +18,7 @@ pub fn likeliest<M: Model>(model: &mut M, tokens: &[Token], lengths: &[usize]) -
     if model.server().is_some() {
         return lengths.iter().map(|&len| on_server(model, &tokens[..len])).collect();
     }
+    // `read_logits` would compute a row after every token, and few of them are wanted.
     let (mut snapshot, mut read) = (model.empty(), 0);
     let mut all = Vec::new();
     for &len in lengths {

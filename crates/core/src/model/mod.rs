@@ -1,4 +1,4 @@
-//! What the engine asks of a language model, and the small ones that need no weights.
+//! What the engine asks of a language model, and the table model, which needs no weights.
 
 mod definition;
 mod device;

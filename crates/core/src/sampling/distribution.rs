@@ -40,7 +40,7 @@ pub struct Distribution<'a> {
     totals: OnceCell<Totals>,
     /// The leads that are known without the logits.
     leads: &'a [(Token, f32)],
-    /// The log-probabilities that are.
+    /// The log-probabilities that are known without them.
     top: Option<&'a TopTokens>,
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// One logit for each token of the vocabulary, cheap to clone. Minus infinity is impossible.
+/// One logit for each token of the vocabulary, cheap to clone. Minus infinity rules a token out.
 #[derive(Clone, Debug)]
 pub struct Logits(Arc<Vec<f32>>);
 

@@ -151,7 +151,7 @@ impl Branch {
         self.finish.is_some()
     }
 
-    /// Why it is.
+    /// Why the text ended, if it has.
     pub fn ended_by(&self) -> Option<Finish> {
         self.finish
     }

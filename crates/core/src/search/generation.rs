@@ -133,6 +133,7 @@ impl Generation {
         let start = history.prompt_len();
         let (end, len) = match (finish, limits.stop_offset(history)) {
             (Finish::Stop, Some(stop)) => {
+                // The token in which the stop string begins stays if it also holds text from before it.
                 let holder = history.position(stop);
                 (stop, holder + usize::from(history.offset(holder) < stop))
             }

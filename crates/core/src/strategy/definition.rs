@@ -35,8 +35,8 @@ pub trait Strategy: Send + Sync + 'static {
         Self::State::default()
     }
 
-    /// Shapes the candidates for the next token. It must be pure: on a GPU it is also run dry, to learn
-    /// what it needs of the logits.
+    /// Shapes the candidates for the next token. It must be pure: for a GPU or a server it is also run dry, to
+    /// learn what it needs of the logits.
     fn adjust(&self, _state: &Self::State, _path: &Path, _next: &mut Candidates) {}
 
     /// The only tokens that may come next, for a constraint such as a grammar. The others are banned before any

@@ -2,8 +2,8 @@
 
 use super::Measures;
 
-/// What a strategy, cut, repair or search needs. Nothing here is computed unless some part asks, and a
-/// chain that needs what its model lacks is refused before the run.
+/// What a strategy, cut, repair, search or score needs. Nothing here is computed unless some part asks, and
+/// a chain that needs what its model lacks is refused before the run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Needs {
     /// What to record of every token.

@@ -42,7 +42,7 @@ pub fn read_up_to(stream: impl Read, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8 as text, without a byte order mark. It refuses anything else.
+/// UTF-8, or whatever a byte-order mark says, as text without the mark. It refuses anything else.
 pub fn decode_text(bytes: &[u8]) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     require!(!malformed && !text.contains('\0'), "this is not UTF-8 text; save it as UTF-8");

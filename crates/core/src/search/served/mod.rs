@@ -22,7 +22,7 @@ use crate::sampling::{Candidates, Distribution, Sampler, TopTokens};
 use crate::strategy::{Draw, Inputs};
 use crate::text::Token;
 
-/// Name the coins of a request's seed, and of whether its token is kept.
+/// These name the coins of a request's seed, and of whether its token is kept.
 const SEED_COIN: [u64; 2] = [1, 0];
 const KEEPING_COIN: [u64; 2] = [1, 1];
 /// Past `max_tokens`, a detector may want only a few more.
