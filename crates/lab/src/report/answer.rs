@@ -40,6 +40,7 @@ impl Sentence {
         self
     }
 
+    /// Adds a list of arms, which ends in a count if there are more than `most`.
     fn arms(mut self, results: &Results, arms: &[usize], most: usize) -> Self {
         let named = if arms.len() > most { most - 1 } else { arms.len() };
         for (index, &arm) in arms[..named].iter().enumerate() {
@@ -51,7 +52,9 @@ impl Sentence {
 
     /// The same, after some opening words.
     pub(super) fn after(&self, opening: String) -> Self {
-        Self { spans: [&Self::of(opening).spans[..], &self.spans].concat(), ..*self }
+        let mut sentence = self.clone();
+        sentence.spans.insert(0, Span { text: opening, is_arm: false });
+        sentence
     }
 }
 
@@ -61,6 +64,7 @@ impl fmt::Display for Sentence {
     }
 }
 
+/// The form of a verb that agrees with the number of arms.
 fn agree<'a>(arms: &[usize], one: &'a str, several: &'a str) -> &'a str {
     if arms.len() == 1 { one } else { several }
 }
@@ -96,7 +100,7 @@ pub fn answer(results: &Results) -> Vec<Sentence> {
 }
 
 /// The least and the greatest of some arms' values, such as "0.003 to 0.007".
-fn span(results: &Results, arms: &[usize], metric: usize) -> Option<String> {
+fn value_range(results: &Results, arms: &[usize], metric: usize) -> Option<String> {
     let values = arms.iter().filter_map(|&arm| results.findings.arms[arm].estimates[metric].value);
     let ends = [values.clone().reduce(f64::min)?, values.reduce(f64::max)?];
     let [least, greatest] = ends.map(|value| results.format(metric).number(value));
@@ -105,8 +109,8 @@ fn span(results: &Results, arms: &[usize], metric: usize) -> Option<String> {
 
 /// Such as " (shocks 0.001, against the human's 0.002)".
 fn figures(results: &Results, arms: &[usize], metric: usize) -> String {
-    let Some(own) = span(results, arms, metric) else { return String::new() };
-    let baseline = span(results, &[0], metric).filter(|_| !arms.contains(&0));
+    let Some(own) = value_range(results, arms, metric) else { return String::new() };
+    let baseline = value_range(results, &[0], metric).filter(|_| !arms.contains(&0));
     let human = results.findings.human.as_ref().and_then(|human| human.estimates[metric].value);
     let human = human.filter(|_| results.metric(metric).aims_at_human);
     let others = [
@@ -123,7 +127,7 @@ fn figures(results: &Results, arms: &[usize], metric: usize) -> String {
 fn lost_answers(results: &Results) -> Option<Sentence> {
     let arms = &results.decision.losing_answers;
     let is_lost = |&metric: &usize| {
-        let mut differences = arms.iter().filter_map(|&arm| results.comparisons.difference(arm, 0, metric));
+        let mut differences = arms.iter().filter_map(|&arm| results.against_baseline(arm, metric));
         differences.any(|difference| difference.verdict == Verdict::Worse)
     };
     let metric = results.choice.deciding(&[Role::Answers]).into_iter().find(is_lost)?;
@@ -178,6 +182,7 @@ fn harm(results: &Results) -> Option<Sentence> {
     let separates = |metric: usize, losers: &[usize], winners: &[usize]| {
         losers.iter().any(|&loser| results.comparisons.is_beaten(results.findings, loser, winners, metric))
     };
+    // The least harmful arms may still be beaten on some metrics.
     let mixed = metrics.iter().filter(|&&metric| separates(metric, arms, rivals));
     let mixed = list(mixed.map(|&metric| &results.metric(metric).title));
     if arms.len() == rivals.len() {
@@ -191,7 +196,7 @@ fn harm(results: &Results) -> Option<Sentence> {
     let others = Vec::from_iter(rivals.iter().copied().filter(|rival| !arms.contains(rival)));
     let evidence =
         metrics.iter().copied().find(|&metric| separates(metric, &others, arms)).and_then(|metric| {
-            let (own, rest) = (span(results, arms, metric)?, span(results, &others, metric)?);
+            let (own, rest) = (value_range(results, arms, metric)?, value_range(results, &others, metric)?);
             Some(format!(" ({} {own}, against {rest} for the rest)", results.metric(metric).title))
         });
     let exception = if mixed.is_empty() { String::new() } else { format!(", though not by {mixed}") };
@@ -206,13 +211,13 @@ fn cost(results: &Results) -> Option<Sentence> {
     let cost = |&arm: &usize| Some((arm, results.findings.arms[arm].estimates[metric].value?));
     let costs: Vec<_> = arms.iter().map(cost).collect::<Option<_>>()?;
     let (cheapest, _) = costs.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
-    let (all, least) = (span(results, arms, metric)?, span(results, &[cheapest], metric)?);
+    let (all, least) = (value_range(results, arms, metric)?, value_range(results, &[cheapest], metric)?);
     let title = &results.metric(metric).title;
     if all == least {
         return Some(Sentence::of(format!("{} {all} {title}.", agree(arms, "It costs", "They cost"))));
     }
     let mut tied = arms.clone();
-    tied.retain(|&arm| span(results, &[arm], metric).as_ref() == Some(&least));
+    tied.retain(|&arm| value_range(results, &[arm], metric).as_ref() == Some(&least));
     let opening = format!("They cost {all} {title}, and the cheapest {} ", agree(&tied, "is", "are"));
     Some(Sentence::of(opening).arms(results, &tied, MOST_NAMED).then("."))
 }
@@ -257,12 +262,11 @@ fn offset_answers(results: &Results) -> Option<Sentence> {
     let metric = results.deciding_lead(Role::Answers)?;
     let mut arms = results.decision.losing_answers.clone();
     arms.retain(|&arm| {
-        results
-            .comparisons
-            .difference(arm, 0, metric)
-            .is_some_and(|difference| difference.verdict != Verdict::Worse)
+        results.against_baseline(arm, metric).is_some_and(|difference| difference.verdict != Verdict::Worse)
     });
-    arms.first()?;
+    if arms.is_empty() {
+        return None;
+    }
     let named = Sentence::of("With the gains on other prompts, ").arms(results, &arms, MOST_NAMED);
     Some(named.then(format!(
         " {} not measurably behind{}.",
@@ -274,12 +278,13 @@ fn offset_answers(results: &Results) -> Option<Sentence> {
 fn doubtful_answers(results: &Results) -> Option<Sentence> {
     let metric = results.deciding_lead(Role::Answers)?;
     let is_behind = |&arm: &usize| {
-        let sides =
-            results.comparisons.difference(arm, 0, metric).map_or([0.0; 2], |difference| difference.sides);
+        let sides = results.against_baseline(arm, metric).map_or([0.0; 2], |difference| difference.sides);
         if results.metric(metric).goal == Goal::Higher { sides[0] < sides[1] } else { sides[0] > sides[1] }
     };
     let arms = Vec::from_iter(results.decision.eligible.iter().copied().filter(is_behind));
-    arms.first()?;
+    if arms.is_empty() {
+        return None;
+    }
     let named = Sentence::default().arms(results, &arms, MOST_NAMED);
     let figures = figures(results, &arms, metric);
     Some(named.then(format!(
@@ -292,7 +297,9 @@ fn unscored(results: &Results) -> Option<Sentence> {
     results.choice.deciding(&[Role::Damage]).into_iter().find_map(|metric| {
         let mut arms = results.decision.least_harmful.clone();
         arms.retain(|&arm| results.findings.arms[arm].estimates[metric].value.is_none());
-        arms.first()?;
+        if arms.is_empty() {
+            return None;
+        }
         let named = Sentence::default().arms(results, &arms, MOST_NAMED);
         Some(named.then(format!(
             " {} no value for {}.",

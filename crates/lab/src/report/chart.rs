@@ -62,7 +62,7 @@ pub struct Chart {
 }
 
 type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
+type PlotArea<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Axis, Axis>>;
 
 /// XML cannot hold control characters, and a plot has no room for a very long name.
 fn printable(label: &str) -> String {
@@ -162,8 +162,9 @@ impl Chart {
         svg
     }
 
-    /// Returns the markers.
+    /// Draws all but the markers, and returns those as SVG.
     fn draw(&self, svg: &mut String) -> Result<String, Box<dyn Error>> {
+        // A character beyond ASCII may be twice as wide.
         let width =
             |series: &Series| printable(&series.label).chars().map(|c| 1 + usize::from(!c.is_ascii())).sum();
         let label_width =
@@ -207,7 +208,7 @@ impl Chart {
     }
 
     /// Names each series beside the plot, with a line to its last point. Returns the markers of that key.
-    fn draw_labels(&self, canvas: &Canvas, plot: &Plot) -> Result<String, Box<dyn Error>> {
+    fn draw_labels(&self, canvas: &Canvas, plot: &PlotArea) -> Result<String, Box<dyn Error>> {
         let (across, down) = plot.plotting_area().get_pixel_range();
         let lasts: Vec<&Point> = self.series.iter().filter_map(|series| series.points.last()).collect();
         let ends: Vec<_> = lasts.iter().map(|last| plot.backend_coord(&last.values.into())).collect();
@@ -232,11 +233,11 @@ impl Chart {
         Ok(markers)
     }
 
-    /// Returns its markers.
+    /// Draws its line, intervals and notes, and returns its markers as SVG.
     fn draw_series(
         &self,
         canvas: &Canvas,
-        plot: &mut Plot,
+        plot: &mut PlotArea,
         series: &Series,
     ) -> Result<String, Box<dyn Error>> {
         let colour = series.points[0].look.colour;

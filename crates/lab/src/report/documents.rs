@@ -16,7 +16,7 @@ static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/templates")
 /// The pages' scripts and styles.
 static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/report/page");
 
-fn markdown(text: &str) -> String {
+fn escape_markdown(text: &str) -> String {
     let characters: Vec<char> = text.chars().collect();
     let is_in_word = |at: usize| {
         [at.wrapping_sub(1), at + 1].iter().all(|&at| characters.get(at).is_some_and(|c| c.is_alphanumeric()))
@@ -32,7 +32,7 @@ fn markdown(text: &str) -> String {
     characters.iter().enumerate().map(escape).collect()
 }
 
-fn latex(text: &str) -> String {
+fn escape_latex(text: &str) -> String {
     let escape = |character: char| match character {
         '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{character}"),
         '\\' => r"\textbackslash{}".to_owned(),
@@ -47,6 +47,15 @@ fn latex(text: &str) -> String {
         other => other.to_string(),
     };
     text.chars().map(escape).collect()
+}
+
+/// Passes every value that is not marked `safe` through `escape`.
+fn escape_with(environment: &mut Environment<'_>, escape: fn(&str) -> String) {
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_formatter(move |out, _, value| {
+        let text = if value.is_safe() { value.to_string() } else { escape(&value.to_string()) };
+        Ok(out.write_str(&text)?)
+    });
 }
 
 /// Breaks a heading at the space nearest its middle.
@@ -82,18 +91,11 @@ pub fn render(out: &mut impl Write, name: &str, context: &minijinja::Value) -> i
             .build()
             .expect("the default delimiters"),
     );
-    if let Some(escape) = [(".md", markdown as fn(&str) -> String), (".tex", latex)]
-        .into_iter()
-        .find_map(|(end, escape)| name.ends_with(end).then_some(escape))
-    {
-        environment.set_auto_escape_callback(|_| AutoEscape::None);
-        environment.set_formatter(move |out, _, value| {
-            Ok(out.write_str(&if value.is_safe() {
-                value.to_string()
-            } else {
-                escape(&value.to_string())
-            })?)
-        });
+    // minijinja escapes HTML itself.
+    if name.ends_with(".md") {
+        escape_with(&mut environment, escape_markdown);
+    } else if name.ends_with(".tex") {
+        escape_with(&mut environment, escape_latex);
     }
     let source = |folder: &Dir, name: &str| Some(folder.get_file(name)?.contents_utf8()?.to_owned());
     environment.set_loader(move |name| Ok(source(&TEMPLATES, name)));

@@ -89,8 +89,14 @@ fn figure(results: &Results, metric: usize, estimate: Estimate, verdict: Option<
     }
 }
 
-/// How far an arm came in the decision, and the word for that.
-fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
+/// How far an arm came in the decision.
+struct Standing {
+    /// The best arms have 0.
+    rank: usize,
+    label: &'static str,
+}
+
+fn standing(results: &Results, arm: usize) -> Standing {
     let decision = &results.decision;
     let rivals = decision.eligible.len() + decision.losing_answers.len();
     let foremost = match rivals {
@@ -105,13 +111,15 @@ fn standing(results: &Results, arm: usize) -> (usize, &'static str) {
         (&decision.losing_answers, "loses answers"),
     ];
     match stages.iter().position(|(arms, _)| arms.contains(&arm)) {
-        Some(stage) => (stage, stages[stage].1),
-        None if arm < results.findings.arms.len() => (stages.len(), "no verdict"),
-        None => (stages.len() + 1, ""),
+        Some(rank) => Standing { rank, label: stages[rank].1 },
+        None if arm < results.findings.arms.len() => Standing { rank: stages.len(), label: "no verdict" },
+        // The human comes last.
+        None => Standing { rank: stages.len() + 1, label: "" },
     }
 }
 
-fn reason(results: &Results, arm: usize) -> Option<usize> {
+/// The metric on which an eligible arm dropped out, if it did.
+fn dropped_on(results: &Results, arm: usize) -> Option<usize> {
     let Decision { eligible, least_repetitive, least_harmful, .. } = &results.decision;
     if !eligible.contains(&arm) || least_harmful.contains(&arm) {
         return None;
@@ -136,8 +144,8 @@ fn table(
         TableRow {
             arm: cell.column.facts.name.clone(),
             texts: cell.column.samples.len(),
-            standing: standing(results, arm).1,
-            reason: reason(results, arm)
+            standing: standing(results, arm).label,
+            reason: dropped_on(results, arm)
                 .map(|metric| results.metric(metric).name.clone())
                 .unwrap_or_default(),
             figures: metrics.iter().map(|&metric| figure(arm, cell, metric)).collect(),
@@ -150,7 +158,7 @@ fn table(
 fn estimates_of(results: &Results, metrics: &[usize], arms: &[usize]) -> Table {
     table(results, metrics, arms, |arm, cell, metric| {
         let is_arm = arm < results.findings.arms.len();
-        let difference = results.comparisons.difference(arm, 0, metric).filter(|_| is_arm);
+        let difference = results.against_baseline(arm, metric).filter(|_| is_arm);
         figure(results, metric, cell.estimates[metric], difference.map(|difference| difference.verdict))
     })
 }
@@ -169,7 +177,7 @@ pub fn ranking(results: &Results) -> Table {
     let mut arms = Vec::from_iter(0..results.findings.cells().count());
     arms.sort_by(|&a, &b| {
         let [ours, theirs] = [a, b].map(|arm| repetition(arm).unwrap_or(f64::INFINITY));
-        standing(results, a).0.cmp(&standing(results, b).0).then(ours.total_cmp(&theirs))
+        standing(results, a).rank.cmp(&standing(results, b).rank).then(ours.total_cmp(&theirs))
     });
     estimates_of(results, &Vec::from_iter(metrics.into_iter().flatten()), &arms)
 }

@@ -45,8 +45,8 @@ impl Format {
         values.map(|value| format.number(value))
     }
 
-    /// The value and the ends of its interval. An interval that leaves out zero is seen to, and one with no
-    /// width is left out, as it only says that no text varied.
+    /// The value and the ends of its interval. If the interval excludes zero, neither end is rounded to zero.
+    /// One with no width is left out, as it only says that no text varied.
     pub fn estimate(self, Estimate { value, interval }: Estimate) -> (String, Option<[String; 2]>) {
         let format = self.showing(value.unwrap_or(0.0));
         let ends = |[low, high]: [f64; 2]| {

@@ -35,18 +35,19 @@ pub struct Look {
 impl Look {
     /// The arms of a sweep share a colour. Choosing another baseline changes no look.
     pub fn of(panel: &Panel, column: &Column) -> Self {
-        if column.place == panel.arms.len() {
+        let is_human = column.place == panel.arms.len();
+        if is_human {
             return Self { colour: RGBColor(0, 0, 0), shape: STAR };
         }
         let mut as_written: Vec<&Column> = panel.arms.iter().collect();
         as_written.sort_by_key(|arm| arm.place);
         let families: IndexSet<&String> = as_written.iter().map(|arm| &arm.facts.family).collect();
         let family = families.get_index_of(&column.facts.family).expect("it is one of the arms");
-        let kin_before =
+        let earlier_in_family =
             as_written[..column.place].iter().filter(|arm| arm.facts.family == column.facts.family);
         Self {
             colour: COLOURS[family % COLOURS.len()],
-            shape: SHAPES[(family + kin_before.count()) % SHAPES.len()],
+            shape: SHAPES[(family + earlier_in_family.count()) % SHAPES.len()],
         }
     }
 

@@ -59,16 +59,17 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
     );
 
     // A run that is reported elsewhere is only read.
-    let own = (is_in_place && View::exists(&options.out)?).then(|| Folder::lock(&options.out)).transpose()?;
+    let own_folder =
+        if is_in_place && View::exists(&options.out)? { Some(Folder::lock(&options.out)?) } else { None };
     let views: Vec<View> = runs.iter().map(|run| View::open(run)).collect::<Result<_>>()?;
-    if let Some(folder) = &own {
+    if let Some(folder) = &own_folder {
         views[0].write(folder)?;
     }
     // A run folder may be anyone's, so no code is run on its word.
     for plugin in views.iter().flat_map(|view| &view.manifest.settings.plugins) {
         host.note(&format!("The run had the plugin {plugin}. Its metrics are reported only with --plugin."));
     }
-    let mut study = Study::new(host, &views, own.as_ref())?;
+    let mut study = Study::new(host, &views, own_folder.as_ref())?;
     require!(
         runs.len() == 1 || study.panels.iter().any(|panel| !panel.groups.is_empty()),
         "these runs have no prompt and seed in common"
@@ -76,16 +77,18 @@ pub fn report(host: &dyn Host, runs: &[PathBuf], options: &ReportOptions) -> Res
     if let Some(name) = &options.baseline {
         study.set_baseline(name).map_err(|error| error.within("--baseline"))?;
     }
-    study.embed(host, &views, own.as_ref())?;
-    let taken = [metric_names()?, ["n", "group", "finish"].map(String::from).into()].concat();
+    study.embed(host, &views, own_folder.as_ref())?;
+    let reserved_names = [metric_names()?, ["n", "group", "finish"].map(String::from).into()].concat();
     for file in &options.extra {
-        study.join(file, &taken)?;
+        study.join(file, &reserved_names)?;
     }
     for (names, goal) in [(&options.higher_is_better, Goal::Higher), (&options.lower_is_better, Goal::Lower)]
     {
-        names.iter().try_for_each(|name| study.set_goal(name, goal))?;
+        for name in names {
+            study.set_goal(name, goal)?;
+        }
     }
-    let folder = match own {
+    let folder = match own_folder {
         Some(folder) => folder,
         None => Folder::lock(&options.out)?,
     };

@@ -19,29 +19,29 @@ struct Page<'a> {
     summary: &'a Summary,
     manifests: &'a [Manifest],
     /// Beside the summary's sections.
-    models: Vec<Model<'a>>,
+    models: Vec<ModelDetails<'a>>,
     glossary: IndexMap<&'a str, Heading>,
 }
 
 #[derive(Serialize)]
-struct Model<'a> {
+struct ModelDetails<'a> {
     ranking: Table,
     /// By arm: how the others differ from it.
     differences: IndexMap<&'a str, Table>,
-    arms: IndexMap<&'a str, Arm>,
+    arms: IndexMap<&'a str, ArmDetails>,
     plots: Vec<Plot>,
     blocks: Blocks,
 }
 
 #[derive(Serialize)]
-struct Arm {
+struct ArmDetails {
     marker: String,
-    strategies: Vec<Strategy>,
+    strategies: Vec<StrategyDetails>,
     column: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Strategy {
+struct StrategyDetails {
     name: String,
     /// Those that are not at their defaults, such as `min_length=4`.
     settings: Vec<String>,
@@ -57,7 +57,7 @@ struct Plot {
     svg: String,
 }
 
-fn strategy(settings: &Value) -> Strategy {
+fn strategy(settings: &Value) -> StrategyDetails {
     let name = plain(&settings["use"]);
     let entry = Entry::named(&name).ok();
     let keys = entry.as_ref().map(|entry| entry.keys()).unwrap_or_default();
@@ -68,7 +68,7 @@ fn strategy(settings: &Value) -> Strategy {
     };
     let set = settings.as_object().into_iter().flatten().filter(is_set);
     let help = entry.map(|entry| entry.help()).unwrap_or_default();
-    Strategy {
+    StrategyDetails {
         name,
         settings: set.map(|(key, value)| format!("{key}={}", plain(value))).collect(),
         about: help.split("\n\n").next().unwrap_or_default().to_owned(),
@@ -95,14 +95,14 @@ fn write_plots(
     Ok(plots)
 }
 
-fn model<'a>(results: &Results<'a>, plots: Vec<Plot>) -> Model<'a> {
+fn model<'a>(results: &Results<'a>, plots: Vec<Plot>) -> ModelDetails<'a> {
     let panel = results.findings.panel;
     let mut arms = IndexMap::new();
     for column in panel.columns() {
         let strategies = column.facts.strategies.iter().map(strategy).collect();
         arms.insert(
             column.facts.name.as_str(),
-            Arm {
+            ArmDetails {
                 marker: Look::of(panel, column).marker((0, 0), 1.0),
                 strategies,
                 column: column.facts.column.clone(),
@@ -110,7 +110,7 @@ fn model<'a>(results: &Results<'a>, plots: Vec<Plot>) -> Model<'a> {
         );
     }
     let compared = [0].into_iter().chain(results.comparisons.paired.iter().copied());
-    Model {
+    ModelDetails {
         ranking: figures::ranking(results),
         differences: compared.map(|arm| (results.name(arm), figures::differences(results, arm))).collect(),
         arms,

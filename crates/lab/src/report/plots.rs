@@ -12,7 +12,8 @@ use super::results::Results;
 use crate::analysis::{Cell, Estimate, Sample};
 use crate::names::plain;
 
-const STRETCHES: usize = 16;
+/// The points of each curve of repetition along the text.
+const BINS: usize = 16;
 
 /// The plots of one model. Those that would be empty are left out.
 pub fn charts(results: &Results) -> Vec<Chart> {
@@ -84,6 +85,7 @@ fn label(results: &Results, cell: &Cell) -> String {
     if is_baseline(results, cell) && name != "baseline" { format!("{name} (baseline)") } else { name.clone() }
 }
 
+/// One metric, with a row for each arm.
 fn rows(results: &Results, name: &str, metric: usize) -> Chart {
     let cells = results.findings.cells().filter(|cell| cell.estimates[metric].value.is_some());
     let series = |(row, cell): (usize, &Cell)| Series {
@@ -113,8 +115,9 @@ fn curves<'a>(cells: &[&'a Cell<'a>], key: &str) -> IndexMap<String, Vec<&'a Cel
     let mut curves: IndexMap<String, Vec<&Cell>> = IndexMap::new();
     for &cell in cells {
         let family = &cell.column.facts.family;
-        let kin = || cells.iter().filter(|other| other.column.facts.family == *family);
-        let is_linked = kin().map(|other| setting(other)).collect::<IndexSet<_>>().len() == kin().count();
+        let same_family = || cells.iter().filter(|other| other.column.facts.family == *family);
+        let is_linked =
+            same_family().map(|other| setting(other)).collect::<IndexSet<_>>().len() == same_family().count();
         curves.entry(if is_linked { family.clone() } else { setting(cell) }).or_default().push(cell);
     }
     let place = |cell: &Cell| cell.column.facts.sweep[key].as_f64().unwrap_or(cell.column.place as f64);
@@ -122,6 +125,16 @@ fn curves<'a>(cells: &[&'a Cell<'a>], key: &str) -> IndexMap<String, Vec<&'a Cel
         curve.sort_by(|a, b| place(a).total_cmp(&place(b)));
     }
     curves
+}
+
+/// The points that no other beats on both axes. Less is better, unless an axis's goal is `Higher`.
+fn pareto_frontier(mut points: Vec<(f64, f64)>, goals: [Goal; 2]) -> Vec<(f64, f64)> {
+    let [x_sign, y_sign]: [f64; 2] = goals.map(|goal| if goal == Goal::Higher { -1.0 } else { 1.0 });
+    points.sort_by(|a, b| {
+        (x_sign * a.0).total_cmp(&(x_sign * b.0)).then((y_sign * a.1).total_cmp(&(y_sign * b.1)))
+    });
+    points.dedup_by(|later, kept| y_sign * later.1 >= y_sign * kept.1);
+    points
 }
 
 /// One metric against another. A sweep is a curve along its first key.
@@ -153,13 +166,9 @@ fn tradeoff(results: &Results, name: String, metrics: [usize; 2]) -> Chart {
         }
     }
 
-    let signs = metrics.map(|metric| if results.metric(metric).goal == Goal::Higher { -1.0 } else { 1.0 });
-    let mut frontier: Vec<(f64, f64)> =
+    let arms: Vec<(f64, f64)> =
         results.findings.arms.iter().filter_map(point_of).map(|point| point.values.into()).collect();
-    frontier.sort_by(|a, b| {
-        (signs[0] * a.0).total_cmp(&(signs[0] * b.0)).then((signs[1] * a.1).total_cmp(&(signs[1] * b.1)))
-    });
-    frontier.dedup_by(|later, kept| signs[1] * later.1 >= signs[1] * kept.1);
+    let frontier = pareto_frontier(arms, metrics.map(|metric| results.metric(metric).goal));
     let [x, y] = metrics.map(|metric| quantity(results, metric));
     Chart {
         name,
@@ -173,13 +182,14 @@ fn tradeoff(results: &Results, name: String, metrics: [usize; 2]) -> Chart {
     }
 }
 
+/// The share of 4-grams that are repeats, by where in the text they end.
 fn along(results: &Results, repetition: usize) -> Chart {
     let samples = results.findings.cells().flat_map(|cell| &cell.column.samples);
     let longest = samples.map(|sample| sample.len).max().unwrap_or(0);
-    let stretch = longest.div_ceil(STRETCHES).max(1);
-    let count = |mut counts: [[f64; 2]; STRETCHES], sample: &Sample| {
+    let bin_width = longest.div_ceil(BINS).max(1);
+    let count = |mut counts: [[f64; 2]; BINS], sample: &Sample| {
         for (last, flag) in (3..).zip(repeated(&sample.record.generation.tokens[..sample.len], 4)) {
-            let [repeats, all] = &mut counts[last / stretch];
+            let [repeats, all] = &mut counts[last / bin_width];
             *repeats += f64::from(flag);
             *all += 1.0;
         }
@@ -189,9 +199,9 @@ fn along(results: &Results, repetition: usize) -> Chart {
         let parts: Vec<_> = cell.column.samples.par_iter().fold(Default::default, count).collect();
         let point = |index: usize| {
             let [repeats, all] = [0, 1].map(|which| parts.iter().map(|part| part[index][which]).sum::<f64>());
-            point(results, cell, [((index + 1) * stretch).min(longest) as f64, repeats / all].map(exactly))
+            point(results, cell, [((index + 1) * bin_width).min(longest) as f64, repeats / all].map(exactly))
         };
-        Series { label: label(results, cell), points: (0..STRETCHES).filter_map(point).collect() }
+        Series { label: label(results, cell), points: (0..BINS).filter_map(point).collect() }
     };
     Chart {
         name: "along".to_owned(),
@@ -205,6 +215,7 @@ fn along(results: &Results, repetition: usize) -> Chart {
     }
 }
 
+/// Repetition against the values of one swept key.
 fn sweep(results: &Results, key: &str, repetition: usize) -> Chart {
     let mut cells: Vec<&Cell> =
         results.findings.arms.iter().filter(|cell| cell.column.facts.sweep.contains_key(key)).collect();

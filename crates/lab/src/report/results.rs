@@ -68,10 +68,12 @@ impl<'a> Results<'a> {
         self.choice.deciding(&[role]).first().copied()
     }
 
+    pub fn against_baseline(&self, arm: usize, metric: usize) -> Option<Difference> {
+        self.comparisons.difference(arm, 0, metric)
+    }
+
     /// An arm's differences from the baseline, with their metrics, the main ones first.
     pub fn changes(&self, arm: usize) -> impl Iterator<Item = (usize, Difference)> + Clone {
-        self.choice
-            .all()
-            .filter_map(move |metric| Some((metric, self.comparisons.difference(arm, 0, metric)?)))
+        self.choice.all().filter_map(move |metric| Some((metric, self.against_baseline(arm, metric)?)))
     }
 }

@@ -68,9 +68,11 @@ impl Summary {
         let sections: Vec<Section> =
             results.iter().map(|results| Section::new(results, max_tokens)).collect();
         let mut alarms = Vec::new();
-        for section in sections.iter().filter(|_| results.len() > 1) {
-            let own = section.answer.iter().filter(|sentence| sentence.is_alarm);
-            alarms.extend(own.map(|sentence| sentence.after(format!("With {}, ", section.model))));
+        if sections.len() > 1 {
+            for section in &sections {
+                let own = section.answer.iter().filter(|sentence| sentence.is_alarm);
+                alarms.extend(own.map(|sentence| sentence.after(format!("With {}, ", section.model))));
+            }
         }
         Self { name: study.name.clone(), alarms, notes, sections }
     }

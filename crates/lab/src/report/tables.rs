@@ -13,21 +13,21 @@ use crate::analysis::{Analysis, Cell, Difference, Findings, Sample};
 use crate::names::plain;
 use crate::store::{Folder, GENERATIONS, Record, read_lines};
 
-/// Text for a CSV. A spreadsheet would run some texts as formulas, so those get its mark for plain text.
+/// A spreadsheet would run some texts of a CSV as formulas, so those get its mark for plain text.
+fn escape_formula(text: &str) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
+        format!("'{text}")
+    } else {
+        text.to_owned()
+    }
+}
+
 pub fn text_column<'a>(name: &str, texts: impl IntoIterator<Item = &'a str>) -> Column {
-    let inert = |text: &str| {
-        if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
-            format!("'{text}")
-        } else {
-            text.to_owned()
-        }
-    };
-    Column::new(inert(name).into(), texts.into_iter().map(inert).collect::<Vec<_>>())
+    Column::new(escape_formula(name).into(), texts.into_iter().map(escape_formula).collect::<Vec<_>>())
 }
 
 pub fn number_column(name: &str, values: impl IntoIterator<Item = Option<f64>>) -> Column {
-    let name = text_column(name, []).name().clone();
-    Column::new(name, values.into_iter().collect::<Vec<_>>())
+    Column::new(escape_formula(name).into(), values.into_iter().collect::<Vec<_>>())
 }
 
 fn frame(columns: Vec<Column>) -> io::Result<DataFrame> {
@@ -136,10 +136,10 @@ fn differences(rows: &[Compared]) -> Vec<Column> {
 
 /// The columns that say which generation a row is about.
 fn identity<'a>(rows: impl Iterator<Item = (&'a str, &'a Record)> + Clone) -> Vec<Column> {
-    let records = || rows.clone().map(|row| row.1);
+    let records = || rows.clone().map(|(_, record)| record);
     vec![
         Column::new("model".into(), records().map(|record| record.model.as_str()).collect::<Vec<_>>()),
-        Column::new("arm".into(), rows.clone().map(|row| row.0).collect::<Vec<_>>()),
+        Column::new("arm".into(), rows.clone().map(|(arm, _)| arm).collect::<Vec<_>>()),
         Column::new(
             "prompt_id".into(),
             records().map(|record| record.prompt_id.as_str()).collect::<Vec<_>>(),
@@ -158,12 +158,15 @@ fn swept(name: &str, values: &[Option<&Value>]) -> Column {
         values.iter().map(|value| value.map_or(Some(None), |value| read(value).map(Some))).collect()
     }
 
-    None.or_else(|| all(values, Value::as_i64).map(|values| Column::new(name.into(), values)))
-        .or_else(|| all(values, Value::as_f64).map(|values| Column::new(name.into(), values)))
-        .or_else(|| all(values, Value::as_bool).map(|values| Column::new(name.into(), values)))
-        .unwrap_or_else(|| {
-            Column::new(name.into(), values.iter().map(|value| value.map(plain)).collect::<Vec<_>>())
-        })
+    if let Some(integers) = all(values, Value::as_i64) {
+        Column::new(name.into(), integers)
+    } else if let Some(numbers) = all(values, Value::as_f64) {
+        Column::new(name.into(), numbers)
+    } else if let Some(flags) = all(values, Value::as_bool) {
+        Column::new(name.into(), flags)
+    } else {
+        Column::new(name.into(), values.iter().map(|value| value.map(plain)).collect::<Vec<_>>())
+    }
 }
 
 /// A row for each generation that the report counts.
@@ -175,11 +178,11 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
         identity(rows.iter().map(|(cell, sample)| (cell.column.facts.name.as_str(), &*sample.record)));
     columns.push(Column::new(
         "group".into(),
-        rows.iter().map(|row| row.1.record.group.as_deref()).collect::<Vec<_>>(),
+        rows.iter().map(|(_, sample)| sample.record.group.as_deref()).collect::<Vec<_>>(),
     ));
     columns.push(Column::new(
         "finish".into(),
-        rows.iter().map(|row| row.1.record.generation.finish.name()).collect::<Vec<_>>(),
+        rows.iter().map(|(_, sample)| sample.record.generation.finish.name()).collect::<Vec<_>>(),
     ));
     for (index, metric) in analysis.metrics.iter().enumerate().filter(|(_, metric)| metric.is_per_text()) {
         let mut values = Vec::new();
@@ -200,7 +203,7 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
         };
         columns.push(swept(
             &name,
-            &rows.iter().map(|row| row.0.column.facts.sweep.get(key)).collect::<Vec<_>>(),
+            &rows.iter().map(|(cell, _)| cell.column.facts.sweep.get(key)).collect::<Vec<_>>(),
         ));
     }
     parquet(out).finish(&mut frame(columns)?).map(drop).map_err(io::Error::other)
@@ -217,15 +220,18 @@ pub fn write_trace(folder: &Folder) -> Result<()> {
         };
         let mut columns = identity(draws().map(|(record, ..)| (record.arm.as_str(), record)));
         columns.extend([
-            Column::new("draw".into(), draws().map(|row| row.1).collect::<Vec<i64>>()),
-            Column::new("position".into(), draws().map(|row| row.2.position as i64).collect::<Vec<_>>()),
-            Column::new("token".into(), draws().map(|row| i64::from(row.2.token)).collect::<Vec<_>>()),
+            Column::new("draw".into(), draws().map(|(_, number, _)| number).collect::<Vec<i64>>()),
+            Column::new(
+                "position".into(),
+                draws().map(|(.., draw)| draw.position as i64).collect::<Vec<_>>(),
+            ),
+            Column::new("token".into(), draws().map(|(.., draw)| i64::from(draw.token)).collect::<Vec<_>>()),
             Column::new(
                 "log_probability".into(),
-                draws().map(|row| row.2.log_probability).collect::<Vec<_>>(),
+                draws().map(|(.., draw)| draw.log_probability).collect::<Vec<_>>(),
             ),
-            Column::new("entropy".into(), draws().map(|row| row.2.entropy).collect::<Vec<_>>()),
-            Column::new("kept".into(), draws().map(|row| row.2.kept).collect::<Vec<_>>()),
+            Column::new("entropy".into(), draws().map(|(.., draw)| draw.entropy).collect::<Vec<_>>()),
+            Column::new("kept".into(), draws().map(|(.., draw)| draw.kept).collect::<Vec<_>>()),
         ]);
         frame(columns)
     };

@@ -82,15 +82,16 @@ impl Shown<'_> {
         if self.text.is_ascii() {
             return;
         }
-        let (mut places, mut units) = (Vec::with_capacity(self.text.len() + 1), 0);
+        let mut by_byte = Vec::with_capacity(self.text.len() + 1);
+        let mut utf16_len = 0;
         for character in self.text.chars() {
-            places.extend(std::iter::repeat_n(units, character.len_utf8()));
-            units += character.len_utf16();
+            by_byte.extend(std::iter::repeat_n(utf16_len, character.len_utf8()));
+            utf16_len += character.len_utf16();
         }
         let ends = self.marks.iter_mut().flat_map(|(start, end, _)| [start, end]);
         for place in ends.chain(self.discards.iter_mut().map(|discard| &mut discard.0)).chain(&mut self.onset)
         {
-            *place = places.get(*place).copied().unwrap_or(units);
+            *place = by_byte.get(*place).copied().unwrap_or(utf16_len);
         }
     }
 }
@@ -106,6 +107,7 @@ pub fn unique(labels: impl Iterator<Item = String>) -> Vec<String> {
     labels.map(numbered).collect()
 }
 
+/// As JSON, deflated, in base 64. `unpack` in `page/data.js` undoes it.
 pub fn pack(value: &impl Serialize) -> String {
     let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
     let packed = encoder

@@ -59,7 +59,7 @@ pub fn scan(host: &dyn Host, file: &Path, options: &ScanOptions) -> Result<Vec<F
 
     let finding = |(index, passage): (usize, &Passage)| {
         let text = passage.text;
-        let span = find(&rule, vocabulary.as_deref(), passage)?;
+        let span = find_loop(&rule, vocabulary.as_deref(), passage)?;
         let characters = |bytes: usize| text[..bytes].chars().count();
         Ok(Finding {
             id: rows[index].value("id").unwrap_or((index + 1).to_string().into()),
@@ -87,14 +87,19 @@ fn read_rule(written: &str) -> Result<Rule> {
             "a scan rewinds nothing; remove `{key}`"
         );
     }
-    rule.check().map(|()| rule)
+    rule.check()?;
+    Ok(rule)
 }
 
 /// The offsets of the first loop's onset and of its detection, in bytes.
-fn find(rule: &Rule, vocabulary: Option<&Vocabulary>, passage: &Passage) -> Result<Option<(usize, usize)>> {
+fn find_loop(
+    rule: &Rule,
+    vocabulary: Option<&Vocabulary>,
+    passage: &Passage,
+) -> Result<Option<(usize, usize)>> {
     let encode = |text| vocabulary.map_or(Ok(Vec::new()), |vocabulary| vocabulary.tokenizer().encode(text));
     let text = passage.text;
-    let tokens = encode(passage.text)?;
+    let tokens = encode(text)?;
     let mut watcher = rule.watch(passage.prompt.as_bytes(), &encode(passage.prompt)?);
     let span = match (watcher.read(Text { bytes: text.as_bytes(), tokens: &tokens }), vocabulary) {
         (Some(Loop::Bytes(span)), _) => span,
