@@ -7,7 +7,7 @@ use unloop_core::{Model, require};
 
 use crate::Outcome;
 use crate::arguments::Bias;
-use crate::output::table;
+use crate::output::{table, table_with_header};
 
 const DEFAULT_SAMPLES: usize = 20_000;
 const SHOWN: usize = 30;
@@ -44,7 +44,7 @@ pub fn bias(out: &mut impl Write, host: &dyn unloop_lab::Host, Bias { request, s
             format!("{:.4}", outcome.ideal),
         ]
     });
-    table(out, 2, [["text", "finish", "chain", "ideal"].map(str::to_owned).into()].into_iter().chain(rows))?;
+    table_with_header(out, 2, ["text", "finish", "chain", "ideal"], rows)?;
     if bias.outcomes.len() > SHOWN {
         writeln!(out, "and {} more; --json has them all", bias.outcomes.len() - SHOWN)?;
     }

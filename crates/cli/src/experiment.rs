@@ -12,25 +12,22 @@ use unloop_lab::{
 use crate::Outcome;
 use crate::arguments::{Report, Run, Score, Tune};
 use crate::host::Terminal;
-use crate::output::{printable, table, tell};
+use crate::output::{printable, table, table_with_header, tell};
 
 fn report_folder(given: Option<PathBuf>, name: &str) -> PathBuf {
     given.unwrap_or_else(|| Path::new("reports").join(name))
 }
 
-fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<()> {
+fn print_summary(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<()> {
     for section in &summary.sections {
         writeln!(out, "{}", printable(&section.model))?;
-        let header = ["arm", "n"]
-            .map(str::to_owned)
-            .into_iter()
-            .chain(section.table.columns.iter().map(|column| column.name.clone()))
-            .collect();
+        let metrics = section.table.columns.iter().map(|column| column.name.as_str());
+        let header = ["arm", "n"].into_iter().chain(metrics);
         let rows = section.table.rows.iter().map(|row| {
             let figures = row.figures.iter().map(|figure| figure.value.clone());
             [row.arm.clone(), row.texts.to_string()].into_iter().chain(figures).collect()
         });
-        table(out, 1, [header].into_iter().chain(rows))?;
+        table_with_header(out, 1, header, rows)?;
         writeln!(out)?;
         for sentence in &section.answer {
             writeln!(out, "{}", printable(&sentence.to_string()))?;
@@ -45,7 +42,7 @@ fn print(out: &mut impl Write, summary: &Summary, folder: &Path) -> io::Result<(
 
 pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
     let experiment = Experiment::read(&arguments.experiment, &arguments.overrides())?;
-    host.follow(&experiment)?;
+    host.take_device_from(&experiment)?;
     let Run { shard, redo, engine, .. } = arguments;
     let options = RunOptions {
         out: report_folder(arguments.out, &experiment.name),
@@ -72,7 +69,7 @@ pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
     }
     let ran = unloop_lab::run(host, &experiment, &options)?;
     match ran.summary {
-        Some(summary) => print(out, &summary, &options.out)?,
+        Some(summary) => print_summary(out, &summary, &options.out)?,
         None => tell(&format!(
             "This shard is done. `unloop report {}` reports on all the shards.",
             options.out.display()
@@ -97,7 +94,7 @@ pub fn report(out: &mut impl Write, host: &dyn Host, arguments: Report) -> Outco
         baseline,
         metrics,
     };
-    Ok(print(out, &unloop_lab::report(host, &runs, &options)?, &options.out)?)
+    Ok(print_summary(out, &unloop_lab::report(host, &runs, &options)?, &options.out)?)
 }
 
 pub fn score(out: &mut impl Write, host: &dyn Host, arguments: Score) -> Outcome {
@@ -132,7 +129,7 @@ pub fn tune(out: &mut impl Write, host: &Terminal, arguments: Tune) -> Outcome {
         &arguments.experiment,
         &Overrides { prompts: arguments.prompts, ..Overrides::default() },
     )?;
-    host.follow(&experiment)?;
+    host.take_device_from(&experiment)?;
     let folder = report_folder(arguments.out, &format!("{}-trials", experiment.name));
     let options = TuneOptions {
         run: RunOptions { out: folder, batching: arguments.engine.batching(), shard: None, redo: Vec::new() },
@@ -151,13 +148,7 @@ pub fn tune(out: &mut impl Write, host: &Terminal, arguments: Tune) -> Outcome {
         ];
         [tuned.name.clone(), tuned.trials.to_string()].into_iter().chain(figures).collect()
     });
-    table(
-        out,
-        1,
-        [["arm", "trials", "seq_rep_4", "target", "judge_shock"].map(str::to_owned).into()]
-            .into_iter()
-            .chain(rows),
-    )?;
+    table_with_header(out, 1, ["arm", "trials", "seq_rep_4", "target", "judge_shock"], rows)?;
     Ok(writeln!(
         out,
         "\nThese settings are in {}, and every trial is in {}",

@@ -9,7 +9,7 @@ use unloop_core::{Distribution, Model, Token};
 
 use crate::Outcome;
 use crate::arguments::Explain;
-use crate::output::table;
+use crate::output::table_with_header;
 
 /// How many of the likeliest tokens are shown, from before the chain and from after it.
 const SHOWN: usize = 10;
@@ -39,7 +39,7 @@ pub fn explain(
         return Ok(writeln!(out, "{}", json!({"before": before, "after": after, "matches": matches}))?);
     }
 
-    let ends = [before, after].map(Distribution::new);
+    let [distribution_before, distribution_after] = [before, after].map(Distribution::new);
     let row = |token: Token| {
         let logits = || {
             [before]
@@ -52,17 +52,19 @@ pub fn explain(
             f32::NEG_INFINITY => "removed".to_owned(),
             change => format!("{change:+.2}"),
         };
-        let chance = |end: &Distribution| format!("{:.1}%", 100.0 * end.log_probability(token).exp());
+        let chance = |distribution: &Distribution| {
+            format!("{:.1}%", 100.0 * distribution.log_probability(token).exp())
+        };
         let start = [
             format!("{:?}", BStr::new(model.vocabulary().bytes(token))),
             token.to_string(),
-            chance(&ends[0]),
+            chance(&distribution_before),
             format!("{:.2}", before[token as usize]),
         ];
         start
             .into_iter()
             .chain(logits().zip(logits().skip(1)).map(change))
-            .chain([chance(&ends[1])])
+            .chain([chance(&distribution_after)])
             .collect()
     };
     let header = ["token", "id", "before", "logit"]
@@ -70,7 +72,7 @@ pub fn explain(
         .chain(stages.iter().map(|stage| stage.name.as_str()))
         .chain(["after"]);
     let tokens: IndexSet<Token> = likeliest(before).into_iter().chain(likeliest(after)).collect();
-    table(out, 1, [header.map(str::to_owned).collect()].into_iter().chain(tokens.into_iter().map(row)))?;
+    table_with_header(out, 1, header, tokens.into_iter().map(row))?;
     for (name, text) in matches {
         writeln!(out, "{name} finds a match at the last token: {text:?}")?;
     }

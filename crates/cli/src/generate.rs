@@ -17,21 +17,23 @@ use crate::{Halt, Outcome};
 
 const PROMPT_LIMIT: u64 = 4 << 20;
 
-/// A shell hands over `\n` as it was typed. `\t` before a letter is left for LaTeX's commands, such as `\text`.
+/// A shell hands over `\n` as it was typed. `\t` before a lower-case letter is left for LaTeX's commands, such as `\text`.
 fn unescape(stop: &str) -> String {
     let plain = |part: &str| {
         let part = part.replace("\\r\\n", "\r\n").replace("\\n", "\n");
         let mut pieces = part.split("\\t");
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(first, |text, piece| {
-            text + if piece.starts_with(char::is_lowercase) { "\\t" } else { "\t" } + piece
-        })
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            text.push_str(if piece.starts_with(char::is_lowercase) { "\\t" } else { "\t" });
+            text.push_str(piece);
+        }
+        text
     };
     stop.split("\\\\").map(plain).collect::<Vec<_>>().join("\\")
 }
 
 /// A request, checked as far as it can be without its model.
-pub struct Checked<'a> {
+pub struct CheckedRequest<'a> {
     request: &'a GenerationRequest,
     recipe: Recipe,
     limits: Limits,
@@ -40,7 +42,7 @@ pub struct Checked<'a> {
 }
 
 impl GenerationRequest {
-    pub fn check(&self) -> Result<Checked<'_>> {
+    pub fn check(&self) -> Result<CheckedRequest<'_>> {
         let mut limits = Limits {
             stop: self.stop.iter().map(|stop| unescape(stop)).collect(),
             ban_eos: self.eos == Eos::Ban,
@@ -60,7 +62,7 @@ impl GenerationRequest {
             (None, Some(system)) => Some(vec![Message::new("system", system)]),
             (None, None) => self.chat.then(Vec::new),
         };
-        Ok(Checked {
+        Ok(CheckedRequest {
             request: self,
             recipe: Recipe::parse(&self.strategies)?,
             prompt_text: PromptText {
@@ -75,7 +77,7 @@ impl GenerationRequest {
     }
 }
 
-impl Checked<'_> {
+impl CheckedRequest<'_> {
     pub fn job(&self, host: &dyn Host, vocabulary: &Arc<Vocabulary>) -> Result<Job> {
         let prompt = match &self.request.source.prompt_ids {
             Some(ids) => Prompt::from_tokens(vocabulary, ids.clone())?,
@@ -136,6 +138,7 @@ pub fn generate(
         writeln!(out)?;
         generation
     } else {
+        // The two differ once a byte that is not UTF-8 has been replaced.
         let (mut read, mut written) = (0, 0);
         let generation = unloop_core::generate(&mut model, job, batching, |progress| {
             let text = progress.text[read..progress.settled].to_str_lossy();

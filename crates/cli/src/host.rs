@@ -34,7 +34,7 @@ impl Terminal {
     }
 
     /// Takes the experiment's device, unless the command line has named one.
-    pub fn follow(&self, experiment: &Experiment) -> Result<()> {
+    pub fn take_device_from(&self, experiment: &Experiment) -> Result<()> {
         if let Some((name, place)) = &experiment.device {
             let device = name.parse().map_err(|error: Error| error.within(place))?;
             self.device.set(self.device.get().or(Some(device)));

@@ -16,7 +16,7 @@ mod scan;
 mod strategies;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -93,7 +93,7 @@ fn run(arguments: Arguments, load_plugin: LoadPlugin) -> Outcome {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "unloop", &mut script);
-            Ok(std::io::Write::write_all(out, &script)?)
+            Ok(out.write_all(&script)?)
         }
     }
 }

@@ -20,7 +20,18 @@ pub fn printable(text: &str) -> String {
     text.chars().map(show).collect()
 }
 
-/// Rows under a header. The first `left` columns are aligned left, and the rest right.
+/// As [`table`], under a row of headings.
+pub fn table_with_header<'a>(
+    out: &mut impl Write,
+    left: usize,
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    let header: Vec<String> = header.into_iter().map(str::to_owned).collect();
+    table(out, left, [header].into_iter().chain(rows))
+}
+
+/// Rows in aligned columns. The first `left` columns are aligned left, and the rest right.
 pub fn table(
     out: &mut impl Write,
     left: usize,

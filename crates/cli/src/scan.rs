@@ -6,7 +6,7 @@ use unloop_lab::{Finding, Host, ScanOptions};
 
 use crate::Outcome;
 use crate::arguments::Scan;
-use crate::output::{table, tell};
+use crate::output::{table_with_header, tell};
 
 pub fn scan(out: &mut impl Write, host: &dyn Host, arguments: Scan) -> Outcome {
     let Scan { file, column, rule, tokenizer, json, out: folder } = arguments;
@@ -26,8 +26,7 @@ pub fn scan(out: &mut impl Write, host: &dyn Host, arguments: Scan) -> Outcome {
     let rows: Vec<Vec<String>> = findings.iter().filter_map(row).collect();
     let loops = rows.len();
     if loops > 0 {
-        let header = ["id", "kind", "onset", "detected", "characters"].map(str::to_owned).into();
-        table(out, 2, [header].into_iter().chain(rows))?;
+        table_with_header(out, 2, ["id", "kind", "onset", "detected", "characters"], rows)?;
         writeln!(out)?;
     }
     writeln!(out, "Texts with a loop: {loops} of {}.", findings.len())?;
