@@ -52,9 +52,11 @@ impl<'a> Corpus<'a> {
 pub struct Postings {
     /// By text: how many n-grams it has.
     pub totals: Vec<u32>,
-    /// By text: how many distinct n-grams of its own are not listed. Most n-grams are such.
+    /// By text: how many of its distinct n-grams are not listed, as no other text has them. Most are such.
     pub unlisted: Vec<u32>,
+    /// A text and its count, for one listed n-gram after another.
     holders: Vec<(u32, u32)>,
+    /// Zero, and then where each n-gram's holders end.
     ends: Vec<usize>,
 }
 

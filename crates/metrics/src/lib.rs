@@ -1,4 +1,4 @@
-//! Measures of text: pure functions of tokens and words.
+//! Measures of text: pure functions of tokens, words and embeddings.
 
 #![warn(missing_docs)]
 

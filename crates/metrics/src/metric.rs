@@ -142,7 +142,7 @@ impl Metric {
             name,
             goal,
             move |text| parts(text).unwrap_or_default(),
-            |[over, under]| (under > 0.0).then(|| over / under),
+            |[numerator, denominator]| (denominator > 0.0).then(|| numerator / denominator),
         )
     }
 
@@ -222,11 +222,9 @@ impl Metric {
             Measure::Summed { width, parts, combine } => {
                 let mut rows = vec![0.0; width * corpus.texts.len()];
                 rows.par_chunks_mut(*width).zip(&corpus.texts).for_each(|(row, text)| parts(text, row));
-                combine(
-                    &(0..*width)
-                        .map(|column| rows.iter().skip(column).step_by(*width).sum())
-                        .collect::<Vec<f64>>(),
-                )
+                let sums: Vec<f64> =
+                    (0..*width).map(|column| rows.iter().skip(column).step_by(*width).sum()).collect();
+                combine(&sums)
             }
         }
     }

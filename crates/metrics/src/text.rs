@@ -85,7 +85,9 @@ pub struct Text<'a> {
     /// Likewise, and only if the model thought.
     pub thinking: Option<Thinking>,
     #[doc(hidden)]
-    pub split: [OnceLock<Vec<u64>>; 2],
+    pub cached_words: OnceLock<Vec<u64>>,
+    #[doc(hidden)]
+    pub cached_spaced_words: OnceLock<Vec<u64>>,
     /// Where to keep its loop's onset, which is slow to find, for other views of the same text.
     #[doc(hidden)]
     pub known_onset: Option<&'a OnceLock<Option<usize>>>,
@@ -94,12 +96,12 @@ pub struct Text<'a> {
 impl Text<'_> {
     /// Its Unicode words, hashed without regard to case.
     pub fn words(&self) -> &[u64] {
-        self.split[0].get_or_init(|| unicode_words(self.text))
+        self.cached_words.get_or_init(|| unicode_words(self.text))
     }
 
     /// What lies between its white space, hashed exactly.
     pub fn spaced_words(&self) -> &[u64] {
-        self.split[1]
+        self.cached_spaced_words
             .get_or_init(|| self.text.split_whitespace().map(|word| xxh3_64(word.as_bytes())).collect())
     }
 
@@ -139,7 +141,7 @@ impl Text<'_> {
 
 /// Whether the judge gave a token with this negative log-likelihood under one chance in 1,000.
 pub fn is_shock(nll: f32) -> bool {
-    nll > -0.001f32.ln()
+    nll > -f32::ln(0.001)
 }
 
 pub(crate) fn hash_word(word: &str) -> u64 {

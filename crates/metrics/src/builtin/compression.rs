@@ -12,7 +12,10 @@ thread_local! {
 }
 
 fn compression_ratio(text: &Text) -> Option<f64> {
-    let bytes = Some(text.text.as_bytes()).filter(|bytes| !bytes.is_empty())?;
+    let bytes = text.text.as_bytes();
+    if bytes.is_empty() {
+        return None;
+    }
     let mut deflated = Vec::with_capacity(2 * bytes.len() + 64);
     DEFLATE.with_borrow_mut(|deflate| {
         deflate.reset();

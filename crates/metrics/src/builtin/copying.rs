@@ -9,7 +9,9 @@ use crate::unicode_words;
 const RUN: usize = 4;
 
 fn copied(text: &Text, sources: &[&str]) -> Option<f64> {
-    let sources = Some(sources).filter(|sources| sources.iter().any(|source| !source.is_empty()))?;
+    if sources.iter().all(|source| source.is_empty()) {
+        return None;
+    }
     let mut runs = HashSet::default();
     for source in sources {
         runs.extend(ngrams(&unicode_words(source), RUN));

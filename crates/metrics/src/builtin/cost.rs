@@ -5,9 +5,16 @@ use crate::prelude::*;
 const FINISHES: [&str; 7] = ["eos", "length", "stop", "context", "dead_end", "budget", "cut"];
 
 /// End-of-sequence is a draw that is kept, so a text without rewinds costs exactly 1.
+fn kept_draws(text: &Text) -> Option<f64> {
+    Some((text.tokens.len() + usize::from(text.cost?.finish == "eos")) as f64)
+}
+
 fn draws_per_token(text: &Text) -> Option<[f64; 2]> {
-    let cost = text.cost?;
-    Some([cost.drawn as f64, (text.tokens.len() + usize::from(cost.finish == "eos")) as f64])
+    Some([text.cost?.drawn as f64, kept_draws(text)?])
+}
+
+fn rows_per_token(text: &Text) -> Option<[f64; 2]> {
+    Some([model_rows(text)?, kept_draws(text)?])
 }
 
 fn model_rows(text: &Text) -> Option<f64> {
@@ -34,12 +41,10 @@ fn metrics(_: &Setting) -> Vec<Metric> {
         Metric::per_text("model_rows", Goal::Neither, model_rows)
             .described("model rows per text", "The rows of logits that a text asked of all its models.")
             .role(Role::Compute),
-        Metric::ratio("rows_per_token", Goal::Neither, |text| {
-            Some([model_rows(text)?, draws_per_token(text)?[1]])
-        })
-        .described("model rows per token", "Rows of logits over the tokens kept. Plain sampling costs 1.")
-        .role(Role::Cost)
-        .main(0),
+        Metric::ratio("rows_per_token", Goal::Neither, rows_per_token)
+            .described("model rows per token", "Rows of logits over the tokens kept. Plain sampling costs 1.")
+            .role(Role::Cost)
+            .main(0),
         Metric::per_text("tokens_spent", Goal::Neither, |text| Some(text.cost?.drawn as f64))
             .described("tokens spent", "All the tokens drawn for a text, discarded ones too.")
             .role(Role::Compute),

@@ -3,29 +3,29 @@
 use crate::is_shock;
 use crate::prelude::*;
 
+fn mean_nll(text: &Text) -> Option<f64> {
+    let total: f64 = text.judged.iter().map(|&nll| f64::from(nll)).sum();
+    (!text.judged.is_empty()).then(|| total / text.judged.len() as f64)
+}
+
+fn shock_share(text: &Text) -> Option<f64> {
+    share(text.judged.iter().map(|&nll| is_shock(nll)))
+}
+
 fn metrics(_: &Setting) -> Vec<Metric> {
-    let mean =
-        |values: &[f32]| values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
+    let about_nll =
+        "The judge's surprise at a token, in nats. Loops score lowest, so compare at equal repetition.";
+    let about_shock = "The share of tokens that the judge gives under 0.1%. People's writing has some too.";
     vec![
-        Metric::per_text("judge_nll", Goal::Neither, move |text| {
-            (!text.judged.is_empty()).then(|| mean(text.judged))
-        })
-        .described(
-            "judge's NLL",
-            "The judge's surprise at a token, in nats. Loops score lowest, so compare at equal repetition.",
-        )
-        .never_negative()
-        .role(Role::Damage)
-        .main(1),
-        Metric::share("judge_shock", Goal::Neither, |text| {
-            share(text.judged.iter().map(|&nll| is_shock(nll)))
-        })
-        .described(
-            "shocks",
-            "The share of tokens that the judge gives under 0.1%. People's writing has some too.",
-        )
-        .role(Role::Damage)
-        .main(0),
+        Metric::per_text("judge_nll", Goal::Neither, mean_nll)
+            .described("judge's NLL", about_nll)
+            .never_negative()
+            .role(Role::Damage)
+            .main(1),
+        Metric::share("judge_shock", Goal::Neither, shock_share)
+            .described("shocks", about_shock)
+            .role(Role::Damage)
+            .main(0),
     ]
 }
 

@@ -5,7 +5,7 @@ use crate::prelude::*;
 const MIXTURES: usize = 25;
 const SCALE: f64 = 5.0;
 
-fn divergence(of: &[f64], from: &[f64]) -> f64 {
+fn kl_divergence(of: &[f64], from: &[f64]) -> f64 {
     of.iter()
         .zip(from)
         .filter(|(share, _)| **share > 0.0)
@@ -13,14 +13,14 @@ fn divergence(of: &[f64], from: &[f64]) -> f64 {
         .sum()
 }
 
-/// The area under the curve of how near each histogram is to their mixtures.
+/// The area under the divergence curve, which shows how near each histogram is to their mixtures.
 fn area(ours: &[f64], human: &[f64]) -> f64 {
     let mut curve = vec![[1.0, 0.0]];
     for step in 0..MIXTURES {
         let weight = 1e-6 + (1.0 - 2e-6) * step as f64 / (MIXTURES - 1) as f64;
         let mixture: Vec<f64> =
             ours.iter().zip(human).map(|(ours, human)| weight * human + (1.0 - weight) * ours).collect();
-        curve.push([ours, human].map(|side| (-SCALE * divergence(side, &mixture)).exp()));
+        curve.push([ours, human].map(|side| (-SCALE * kl_divergence(side, &mixture)).exp()));
     }
     curve.push([0.0, 1.0]);
     curve.windows(2).map(|ends| (ends[0][0] - ends[1][0]) * (ends[0][1] + ends[1][1]) / 2.0).sum()

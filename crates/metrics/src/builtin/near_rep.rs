@@ -14,6 +14,7 @@ fn near_rep(text: &Text) -> Option<f64> {
         // Each word is hashed with its place, so that taking one out leaves a pattern with a gap.
         let placed: [u64; RUN] = std::array::from_fn(|place| run[place].rotate_left(7 * place as u32));
         let whole = placed.iter().fold(0u64, |sum, word| sum.wrapping_add(*word));
+        // Every pattern must be inserted, so `any`, which stops early, will not do.
         placed.iter().filter(|word| !seen.insert(whole.wrapping_sub(**word))).count() > 0
     };
     coverage(words.len(), RUN, words.windows(RUN).map(has_come_before))

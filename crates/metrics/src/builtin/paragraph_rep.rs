@@ -22,7 +22,7 @@ fn paragraph_rep(text: &Text) -> Option<f64> {
     share(paragraphs.filter(|words| words.len() >= MIN_WORDS).map(|words| {
         let known = share(ngrams(&words, 2).map(|pair| earlier.contains(&pair)));
         earlier.extend(ngrams(&words, 2));
-        known >= Some(MOSTLY)
+        known.is_some_and(|known| known >= MOSTLY)
     }))
 }
 

@@ -9,6 +9,7 @@ const SMOOTHING: f64 = 0.1;
 fn clipped_matches(corpus: &Corpus, chosen: &[bool], n: usize) -> Vec<u32> {
     let mut matches = vec![0; chosen.len()];
     for holders in corpus.token_ngrams(n).counts(chosen) {
+        // The second highest count clips the highest, and leaves the rest as they are.
         let (_, runner_up) = holders
             .clone()
             .fold((0, 0), |(most, next), (_, count)| (most.max(count), next.max(most.min(count))));
@@ -38,11 +39,11 @@ fn self_bleu(corpus: &Corpus, chosen: &[bool]) -> Option<f64> {
         let neighbours = [place.wrapping_sub(1), place + 1].into_iter().filter_map(|at| lengths.get(at));
         let closest =
             *neighbours.min_by_key(|other| other.abs_diff(len(text))).expect("there is another text");
-        let brevity = (1.0 - closest as f64 / len(text) as f64).min(0.0);
+        let log_brevity_penalty = (1.0 - closest as f64 / len(text) as f64).min(0.0);
         if matches[0][text] == 0 {
             0.0
         } else {
-            (brevity + (1..=4).map(log_precision).sum::<f64>() / 4.0).exp()
+            (log_brevity_penalty + (1..=4).map(log_precision).sum::<f64>() / 4.0).exp()
         }
     };
     Some(texts.iter().map(bleu).sum::<f64>() / texts.len() as f64)
