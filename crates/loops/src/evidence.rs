@@ -59,7 +59,7 @@ struct Rhythm {
 }
 
 impl Rhythm {
-    fn then(self, column: u32) -> Self {
+    fn seen_at(self, column: u32) -> Self {
         if self.last == 0 {
             return Self { last: column, ..self };
         }
@@ -104,7 +104,7 @@ impl Evidence {
     /// The weight of [`looping`](Self::looping) at which a text is stuck.
     pub const THRESHOLD: f32 = 160.0;
     /// A text that is cut off has no chance to prove its loop, so this will do: about five laps of a sentence.
-    const WHEN_CUT_OFF: f32 = 40.0;
+    const THRESHOLD_WHEN_CUT_OFF: f32 = 40.0;
 
     /// Starts on an output that begins at the offset `output_start`, and follows on from `lead_in`.
     pub fn new(lead_in: &[u8], output_start: usize) -> Self {
@@ -169,7 +169,7 @@ impl Evidence {
 
     /// Whether a text that is cut off here was in the middle of a loop.
     pub fn is_mid_loop(&self) -> bool {
-        self.looping.weight.min(self.repeating.weight) >= Self::WHEN_CUT_OFF
+        self.looping.weight.min(self.repeating.weight) >= Self::THRESHOLD_WHEN_CUT_OFF
     }
 
     /// For how many bytes the lead-in had been repeating itself at its end, unless it was stuck already.
@@ -181,7 +181,7 @@ impl Evidence {
         let folded = self.folder.fold(character);
         if let Folded::Number | Folded::Digit = folded {
             self.numbers.push_digit(character);
-        } else if self.numbers.end_with_news() {
+        } else if self.numbers.ends_unforeseen() {
             self.looping.add(NEW_NUMBER, offset);
         }
         match folded {
@@ -206,7 +206,7 @@ impl Evidence {
         self.columns += 1;
         let rhythm = self.grams.entry(key).or_default();
         let before = *rhythm;
-        *rhythm = before.then(self.columns);
+        *rhythm = before.seen_at(self.columns);
         self.newest = *rhythm;
 
         // To quote the lead-in once is no repeat.
@@ -220,12 +220,12 @@ impl Evidence {
 
     fn weigh(&mut self) {
         self.looping.add(self.newest.weight(), self.offsets[0]);
-        let weight = if self.repeat_start().is_some() { 1.0 } else { -self.worth_of_news() };
+        let weight = if self.repeat_start().is_some() { 1.0 } else { -self.new_gram_penalty() };
         self.repeating.add(weight, self.repeat_start);
     }
 
     /// A long text repeats more of itself by chance, so there a new gram outweighs more repeated ones.
-    fn worth_of_news(&self) -> f32 {
+    fn new_gram_penalty(&self) -> f32 {
         ((self.read - self.output_start) as f32 / 2000.0).clamp(0.25, 3.0)
     }
 }

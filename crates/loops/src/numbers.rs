@@ -1,4 +1,4 @@
-//! Tells a counter from data. Both make a text's lines differ, but only data is news.
+//! Tells a counter from data. Both make a text's lines differ, but only data cannot be foreseen.
 
 use crate::SharedMap;
 
@@ -22,7 +22,7 @@ impl Numbers {
     }
 
     /// Ends the number being read, if there is one. Returns whether it could not have been foreseen.
-    pub fn end_with_news(&mut self) -> bool {
+    pub fn ends_unforeseen(&mut self) -> bool {
         let Some(number) = self.current.take() else { return false };
         let is_near_seen = [number, number.wrapping_sub(1), number.wrapping_add(1)]
             .iter()
@@ -39,13 +39,13 @@ impl Numbers {
 }
 
 #[test]
-fn only_numbers_that_follow_no_rule_are_news() {
+fn only_numbers_that_follow_no_rule_are_unforeseen() {
     let mut numbers = Numbers::default();
-    let news = ["1990", "1991", "15", "20", "25", "1990", "812"].map(|number| {
+    let unforeseen = ["1990", "1991", "15", "20", "25", "1990", "812"].map(|number| {
         for digit in number.chars() {
             numbers.push_digit(digit);
         }
-        numbers.end_with_news()
+        numbers.ends_unforeseen()
     });
-    assert_eq!(news, [true, false, true, true, false, false, true]);
+    assert_eq!(unforeseen, [true, false, true, true, false, false, true]);
 }

@@ -34,7 +34,10 @@ impl Suspect {
     /// `copy` runs from one copy of a sample to the next.
     fn new(text: &[u8], copy: Range<usize>) -> Option<Self> {
         let (block, period) = (&text[copy.clone()], copy.len());
-        let characters = Some(block.chars().count()).filter(|&count| count <= LONGEST_PERIOD)?;
+        let characters = block.chars().count();
+        if characters > LONGEST_PERIOD {
+            return None;
+        }
         let needed = LEAST_COPIES.max(LEAST_COVERED.div_ceil(characters));
         let before = text[..copy.start].rchunks_exact(period).take_while(|earlier| *earlier == block).count();
         let start = copy.start - before * period;

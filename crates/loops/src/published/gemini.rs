@@ -27,7 +27,7 @@ static DIVIDER: LazyLock<Regex> =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gemini {
     /// The characters in a streamed piece, if Markdown is exempt.
-    piece: Option<usize>,
+    piece_len: Option<usize>,
     read: usize,
     /// Where the history was last cleared.
     history_start: usize,
@@ -35,14 +35,14 @@ pub struct Gemini {
 }
 
 impl Gemini {
-    pub fn new(piece: Option<usize>) -> Self {
-        Self { piece, read: 0, history_start: 0, is_in_code: false }
+    pub fn new(piece_len: Option<usize>) -> Self {
+        Self { piece_len, read: 0, history_start: 0, is_in_code: false }
     }
 
     pub fn read(&mut self, text: &[u8]) -> Option<Range<usize>> {
         let text = complete_text(text);
-        let Some(piece) = self.piece else { return self.search(text) };
-        while let Some((_, len, _)) = text[self.read..].char_indices().nth(piece - 1) {
+        let Some(piece_len) = self.piece_len else { return self.search(text) };
+        while let Some((_, len, _)) = text[self.read..].char_indices().nth(piece_len - 1) {
             if let Some(found) = self.read_piece(&text[..self.read + len]) {
                 return Some(found);
             }
