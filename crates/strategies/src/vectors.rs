@@ -14,7 +14,7 @@ pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
 }
 
 /// The greatest cosine between `state` and any of `others`, or -1 if there are none.
-pub(crate) fn closest<'a>(state: &[f32], others: impl Iterator<Item = &'a [f32]>) -> f32 {
+pub(crate) fn greatest_cosine<'a>(state: &[f32], others: impl Iterator<Item = &'a [f32]>) -> f32 {
     let length = dot(state, state).sqrt();
     others.map(|other| dot(state, other) / (length * dot(other, other).sqrt())).fold(-1.0, f32::max)
 }
@@ -23,6 +23,6 @@ pub(crate) fn closest<'a>(state: &[f32], others: impl Iterator<Item = &'a [f32]>
 fn the_closest_vector_is_judged_by_its_direction_alone() {
     let [along, across] =
         [|_| 3.0, |index| (index % 2) as f32].map(|value| Vec::from_iter((0..70).map(value)));
-    assert!((closest(&[1.0; 70], [&*across].into_iter()) - 0.5f32.sqrt()).abs() < 1e-6);
-    assert!((closest(&[1.0; 70], [&*across, &*along].into_iter()) - 1.0).abs() < 1e-6);
+    assert!((greatest_cosine(&[1.0; 70], [&*across].into_iter()) - 0.5f32.sqrt()).abs() < 1e-6);
+    assert!((greatest_cosine(&[1.0; 70], [&*across, &*along].into_iter()) - 1.0).abs() < 1e-6);
 }

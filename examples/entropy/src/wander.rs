@@ -37,7 +37,8 @@ impl Search for Wander {
         while !text.has_ended() {
             let mut next = text.next().await;
             let likeliest = next.best(self.k);
-            let mut options: Vec<_> = likeliest.iter().map(|best| text.with(&mut next, best.0)).collect();
+            let mut options: Vec<_> =
+                likeliest.iter().map(|&(token, _)| text.with(&mut next, token)).collect();
             let doubts = join_all(options.iter_mut().map(doubt_after)).await;
             match options.into_iter().zip(doubts).rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
                 Some((option, _)) => text = option,

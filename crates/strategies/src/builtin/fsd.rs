@@ -4,7 +4,7 @@ use unloop_core::Draw;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::prelude::*;
-use crate::vectors::closest;
+use crate::vectors::greatest_cosine;
 
 /// Takes the likely token that the text so far predicts least (FSD, Yang et al.).
 ///
@@ -47,8 +47,8 @@ impl Default for Fsd {
 /// How often each context was followed by each token, and under `None` by any. Its copies share their memory.
 type Counts = imbl::HashMap<(u64, Option<Token>), u32>;
 
-/// Names the `len` tokens before `position`.
-fn context(path: &Path, position: usize, len: usize) -> u64 {
+/// The hash of the `len` tokens before `position`.
+fn context_hash(path: &Path, position: usize, len: usize) -> u64 {
     let tokens = &path.tokens()[position - len..position];
     tokens.iter().fold(0, |hash, token| xxh3_64_with_seed(&token.to_le_bytes(), hash))
 }
@@ -91,7 +91,7 @@ impl Fsd {
     fn count(&self, counts: &mut Counts, path: &Path, position: usize) {
         for len in 0..self.n.min(position + 1) {
             for follower in [Some(path.tokens()[position]), None] {
-                *counts.entry((context(path, position, len), follower)).or_default() += 1;
+                *counts.entry((context_hash(path, position, len), follower)).or_default() += 1;
             }
         }
     }
@@ -104,14 +104,14 @@ impl Fsd {
             let state = |position: usize| path.hidden_states().get(position).expect("every token has one");
             let before =
                 path.positions(token).filter(|&position| position > 0).map(|position| state(position - 1));
-            return closest(state(path.len() - 1), before).clamp(0.0, 1.0).into();
+            return greatest_cosine(state(path.len() - 1), before).clamp(0.0, 1.0).into();
         }
         if path.len() + 1 < self.n {
             return 0.0;
         }
         let (mut penalty, mut weight_left) = (0.0, 1.0);
         for len in (0..self.n).rev() {
-            let context = context(path, path.len(), len);
+            let context = context_hash(path, path.len(), len);
             let Some(&count) = counts.get(&(context, Some(token))) else { continue };
             let (count, total) = (f64::from(count), f64::from(counts[&(context, None)]));
             penalty += weight_left * if len == 0 { count / total } else { self.beta * count / (total + 1.0) };

@@ -8,7 +8,7 @@ use self::earlier::Earlier;
 use crate::prelude::*;
 
 /// A loop is proved long after its onset, so that has to stay within reach.
-pub(super) const DEPTH: usize = 4096;
+pub(super) const LOOP_DEPTH: usize = 4096;
 
 /// Detects a text that is stuck in a loop. Its match runs from where the repeating began.
 ///
@@ -43,7 +43,8 @@ impl Strategy for Loops {
     }
 
     fn accept(&self, watcher: &mut Watcher, path: &Path, _: &Step) -> Option<Match> {
-        let (first, text) = (path.prompt_len(), Text { bytes: path.output_text(), tokens: path.output() });
+        let first = path.prompt_len();
+        let text = Text { bytes: path.output_text(), tokens: path.output() };
         let onset = match std::iter::from_fn(|| watcher.read(text)).last() {
             Some(Loop::Bytes(span)) => path.position(path.offset(first) + span.start),
             Some(Loop::Tokens(span)) => first + span.start,
@@ -58,7 +59,7 @@ impl Strategy for Loops {
 
 impl Settings for Loops {
     fn prepare(&mut self, _: &mut Files) -> Result<()> {
-        self.rewinding.default_depth = DEPTH;
+        self.rewinding.default_depth = LOOP_DEPTH;
         self.rule.check()
     }
 }

@@ -33,9 +33,11 @@ impl Strategy for Mirostat {
 
     fn adjust(&self, cutoff: &f64, _: &Path, next: &mut Candidates) {
         let all = next.distribution();
-        match ((all.log_normaliser() - cutoff * LN_2) as f32, all.max()) {
-            (floor, max) if floor <= max => next.keep_at_least(floor),
-            _ => next.keep_best(1),
+        let floor = (all.log_normaliser() - cutoff * LN_2) as f32;
+        if floor <= all.max() {
+            next.keep_at_least(floor);
+        } else {
+            next.keep_best(1);
         }
     }
 

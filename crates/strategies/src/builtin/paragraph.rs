@@ -47,7 +47,7 @@ impl Default for Paragraph {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Opening {
     words: Vec<u32>,
-    /// A bit for each word, which rules out most comparisons.
+    /// A Bloom filter of the words, with one bit for each, which rules out most comparisons.
     bits: u128,
 }
 
@@ -105,18 +105,18 @@ impl Paragraph {
                 reader.start.get_or_insert(position);
             }
             if class != Class::Separator && !is_apostrophe(character) {
-                let mix = |hash: u32, letter: char| {
-                    (hash.rotate_left(5) ^ u32::from(letter)).wrapping_mul(0x9e37_79b1)
-                };
-                reader.word =
-                    Some((character.to_lowercase().fold(reader.word.map_or(0, |word| word.0), mix), class));
+                let hash = reader.word.map_or(0, |(hash, _)| hash);
+                reader.word = Some((extend_hash(hash, character), class));
             }
             if is_markup || self.ends_with_separator(&text[..from + end]) {
                 self.end_paragraph(reader, path);
             }
         }
         reader.offset = text.len();
-        repeat.or(path.is_ending().then(|| self.end_word(reader, path)).flatten())
+        if path.is_ending() {
+            repeat = repeat.or(self.end_word(reader, path));
+        }
+        repeat
     }
 
     fn ends_with_separator(&self, text: &[u8]) -> bool {
@@ -130,8 +130,10 @@ impl Paragraph {
         OPENING_WORDS.max(self.min_words)
     }
 
+    /// Adds the word being read to its paragraph. Returns that paragraph's start if it is now a repeat.
     fn end_word(&self, reader: &mut Reader, path: &Path) -> Option<usize> {
-        let ((word, _), current) = (reader.word.take()?, &mut reader.current);
+        let (word, _) = reader.word.take()?;
+        let current = &mut reader.current;
         // Past this length, too few of its words could be shared with any opening.
         if current.words.len() as f64 * self.threshold >= self.opening_len() as f64 {
             return None;
@@ -139,9 +141,8 @@ impl Paragraph {
         current.words.push(word);
         current.bits |= 1 << (word >> 25);
         let is_judged = current.words.len() >= self.min_words && !path.output().is_empty();
-        reader
-            .start
-            .filter(|_| is_judged && reader.earlier.iter().any(|earlier| self.repeats(current, earlier)))
+        let is_repeat = is_judged && reader.earlier.iter().any(|earlier| self.repeats(current, earlier));
+        if is_repeat { reader.start } else { None }
     }
 
     fn end_paragraph(&self, reader: &mut Reader, path: &Path) {
@@ -158,13 +159,21 @@ impl Paragraph {
     }
 
     fn repeats(&self, current: &Opening, earlier: &Opening) -> bool {
-        let needed = self.threshold
-            * current.words.len().max(earlier.words.len().min(self.opening_len())) as f64
-            - 1e-9;
-        let at_most = (current.words.len() - (current.bits & !earlier.bits).count_ones() as usize)
-            .min(earlier.words.len());
+        let longer = current.words.len().max(earlier.words.len().min(self.opening_len()));
+        // The slack keeps rounding from asking for one word more.
+        let needed = self.threshold * longer as f64 - 1e-9;
+        let surely_unshared = (current.bits & !earlier.bits).count_ones() as usize;
+        let at_most = (current.words.len() - surely_unshared).min(earlier.words.len());
         at_most as f64 >= needed && words_in_common(&current.words, &earlier.words) as f64 >= needed
     }
+}
+
+/// A word's hash once `character` is added to it, without regard to case.
+fn extend_hash(mut hash: u32, character: char) -> u32 {
+    for letter in character.to_lowercase() {
+        hash = (hash.rotate_left(5) ^ u32::from(letter)).wrapping_mul(0x9e37_79b1);
+    }
+    hash
 }
 
 /// The length of the longest common subsequence.

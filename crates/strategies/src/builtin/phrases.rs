@@ -76,8 +76,8 @@ impl Phrases {
         let text = complete_text(path.text());
         let from = *searched;
         let mut matches = Vec::new();
-        for (_, len, last) in text[from..].char_indices() {
-            let end = from + len;
+        for (_, character_end, last) in text[from..].char_indices() {
+            let end = from + character_end;
             if !is_final && !self.can_judge(last, &text[end..]) {
                 break;
             }
@@ -89,7 +89,10 @@ impl Phrases {
 
     /// The phrase that the output would end in if it were cut off at the offset `end`.
     fn ending_at(&self, path: &Path, end: usize) -> Option<Match> {
-        (end > path.offset(path.prompt_len())).then(|| self.phrase_before(path, &path.text()[..end], end))?
+        if end <= path.offset(path.prompt_len()) {
+            return None;
+        }
+        self.phrase_before(path, &path.text()[..end], end)
     }
 
     fn phrase_before(&self, path: &Path, text: &[u8], end: usize) -> Option<Match> {
@@ -102,6 +105,7 @@ impl Phrases {
 
     /// Whether enough has followed a character to tell if it ends a word, and if that word is allowed.
     fn can_judge(&self, last: char, following: &[u8]) -> bool {
+        // The word may yet go on if nothing follows, or only an apostrophe, straight or curly.
         let is_open =
             Class::of(last) != Class::Separator && matches!(following, b"" | b"'" | b"\xe2\x80\x99");
         !is_open && self.rewinding.allow.iter().all(|allowed| following.len() >= allowed.len())
@@ -115,11 +119,12 @@ fn is_word_edge(path: &Path, text: &[u8], offset: usize) -> bool {
         _ => Class::Separator,
     };
     let (mut before, mut after) = (text[..offset].chars().rev(), text[offset..].chars());
-    is_boundary(class(before.next(), before.next()), class(after.next(), after.next())) || {
-        // End-of-sequence leaves no text, but it parts two words all the same.
-        let position = path.position(offset);
-        path.offset(position) == offset && path.vocabulary().is_end(path.tokens()[position - 1])
+    if is_boundary(class(before.next(), before.next()), class(after.next(), after.next())) {
+        return true;
     }
+    // End-of-sequence leaves no text, but it parts two words all the same.
+    let position = path.position(offset);
+    path.offset(position) == offset && path.vocabulary().is_end(path.tokens()[position - 1])
 }
 
 impl Settings for Phrases {
@@ -130,9 +135,11 @@ impl Settings for Phrases {
         );
         let file = self.file.as_ref().map(|path| files.read(path)).transpose()?;
         let mut phrases: Vec<&str> = self.ban.iter().map(String::as_str).collect();
-        for list in file.as_deref().into_iter().chain(self.stock.then_some(include_str!("phrases/stock.txt")))
-        {
+        if let Some(list) = &file {
             phrases.extend(crate::phrase_list(list)?);
+        }
+        if self.stock {
+            phrases.extend(crate::phrase_list(include_str!("phrases/stock.txt"))?);
         }
         require!(
             phrases.len() + self.regex.len() > 0,

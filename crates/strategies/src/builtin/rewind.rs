@@ -7,20 +7,20 @@ use unloop_core::Finish;
 use unloop_loops::Evidence;
 
 use self::treatment::Treatment;
-use super::loops::DEPTH;
+use super::loops::LOOP_DEPTH;
 use super::loops::earlier::Earlier;
 use crate::prelude::*;
 
 /// Treatment ends this many tokens after the last rewind, so that a final answer can restate a result.
-const COURSE: usize = 256;
+const TREATMENT_TOKENS: usize = 256;
 /// With less repetition than this at `max_tokens`, nothing is gained by looking further.
-const SUSPICIOUS: f32 = 12.0;
+const REPETITION_TO_LOOK_AHEAD: f32 = 12.0;
 /// A text that cannot end has nothing to prove by going on, so this much repetition settles it.
-const ENDLESS: f32 = 100.0;
-/// Where no more can be seen, so does this much, even with no rhythm.
-const LONG_STRETCH: f32 = 350.0;
+const STUCK_IF_UNABLE_TO_END: f32 = 100.0;
+/// Once the lookahead is used up, this much repetition settles it, even outside a loop.
+const STUCK_AT_LAST_CHANCE: f32 = 350.0;
 /// A loop with this much evidence has gone on for longer than a request is likely to ask.
-const BEYOND_ASKING: f32 = 2.0 * Evidence::THRESHOLD;
+const EXCESS_EVIDENCE: f32 = 2.0 * Evidence::THRESHOLD;
 
 /// The recommended way to stop loops. It needs no settings.
 ///
@@ -63,7 +63,7 @@ impl Default for Rewind {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Watch {
     evidence: Evidence,
-    /// Where the loop that the text is now in went [`BEYOND_ASKING`].
+    /// The position where the loop that the text is now in reached [`EXCESS_EVIDENCE`].
     excess_start: Option<usize>,
     /// How many of the newest tokens were drawn under treatment.
     treated: usize,
@@ -97,13 +97,14 @@ impl Strategy for Rewind {
 
     fn accept(&self, watch: &mut Watch, path: &Path, _: &Step) -> Option<Match> {
         watch.evidence.read(path.text());
-        let is_excess = watch.evidence.looping().weight >= BEYOND_ASKING;
+        let is_excess = watch.evidence.looping().weight >= EXCESS_EVIDENCE;
         watch.excess_start = is_excess.then(|| watch.excess_start.unwrap_or(path.len() - 1));
         watch.is_undecided = false;
         let known_onset = watch.unanswered_onset.take();
 
-        let (earlier, untreated) = (Earlier::new(path, &self.scope), self.treated_until(path));
-        if path.len() <= untreated {
+        let earlier = Earlier::new(path, &self.scope);
+        let treated_until = self.treated_until(path);
+        if path.len() <= treated_until {
             watch.treated += 1;
             return self.treatment.take_back(path, &earlier, &watch.evidence, watch.treated, &self.rewinding);
         }
@@ -116,10 +117,10 @@ impl Strategy for Rewind {
                 known_onset.or_else(|| onset::find(path, &watch.evidence, watch.excess_start));
             watch.unanswered_onset?
         } else {
-            watch.is_undecided = watch.evidence.repeating().weight >= SUSPICIOUS;
+            watch.is_undecided = watch.evidence.repeating().weight >= REPETITION_TO_LOOK_AHEAD;
             return None;
         };
-        let onset = onset.max(untreated);
+        let onset = onset.max(treated_until);
         (onset < path.len()).then(|| Match::retry(onset..path.len()))
     }
 
@@ -135,18 +136,22 @@ impl Strategy for Rewind {
 impl Rewind {
     /// The first position that is left to the model.
     fn treated_until(&self, path: &Path) -> usize {
-        if self.eager { usize::MAX } else { path.last_rewind().map_or(0, |landing| landing + COURSE) }
+        if self.eager {
+            usize::MAX
+        } else {
+            path.last_rewind().map_or(0, |landing| landing + TREATMENT_TOKENS)
+        }
     }
 
     fn is_stuck(&self, evidence: &Evidence, path: &Path) -> bool {
         let (looping, repeating) = (evidence.looping().weight, evidence.repeating().weight);
         match path.ending() {
             Some(Finish::Eos | Finish::Stop) => false,
-            _ if !path.can_end() => repeating >= ENDLESS || looping >= Evidence::THRESHOLD,
+            _ if !path.can_end() => repeating >= STUCK_IF_UNABLE_TO_END || looping >= Evidence::THRESHOLD,
             None => looping >= self.patience * Evidence::THRESHOLD,
             Some(_) if path.can_look_further() => looping >= Evidence::THRESHOLD,
             // It has had its last chance to end.
-            Some(_) => evidence.is_mid_loop() || repeating >= LONG_STRETCH,
+            Some(_) => evidence.is_mid_loop() || repeating >= STUCK_AT_LAST_CHANCE,
         }
     }
 }
@@ -154,7 +159,7 @@ impl Rewind {
 impl Settings for Rewind {
     fn prepare(&mut self, _: &mut Files) -> Result<()> {
         if !self.eager {
-            self.rewinding.default_depth = DEPTH;
+            self.rewinding.default_depth = LOOP_DEPTH;
         }
         Ok(())
     }

@@ -74,9 +74,9 @@ impl Strategy for Seqrep {
         if self.rewinds() {
             return;
         }
-        let neutral = if self.flag_divide_by_penalty { 1.0 } else { 0.0 };
-        let [length, presence] =
-            [self.length_penalty, self.presence_penalty].map(|set| set.unwrap_or(neutral) - neutral);
+        let neutral: f32 = if self.flag_divide_by_penalty { 1.0 } else { 0.0 };
+        let length = self.length_penalty.unwrap_or(neutral) - neutral;
+        let presence = self.presence_penalty.unwrap_or(neutral) - neutral;
         let mut penalise = |token: Token, score: usize| {
             let scale = path.scale_if_mid_word(token, self.mid_word_scale.unwrap_or(0.1));
             let amount = scale * (score as f32 * length + presence);

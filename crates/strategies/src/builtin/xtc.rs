@@ -31,8 +31,9 @@ impl Strategy for Xtc {
         let all = next.distribution();
         let floor = all.log_normaliser() + self.threshold.ln();
         let likely = all.iter().filter(|&(_, logit)| f64::from(logit) >= floor);
-        if let Some(least) = likely.max_by(|a, b| b.1.total_cmp(&a.1)) {
-            next.retain(|token, logit| token == least.0 || f64::from(logit) < floor);
+        // Not `min_by`, which would keep the first of equals rather than the last.
+        if let Some((least, _)) = likely.max_by(|a, b| b.1.total_cmp(&a.1)) {
+            next.retain(|token, logit| token == least || f64::from(logit) < floor);
         }
     }
 }

@@ -29,6 +29,13 @@ struct Hypothesis {
     score: f32,
 }
 
+/// A token that a beam could take, with the score that the beam would then have.
+struct Extension {
+    score: f32,
+    parent: usize,
+    token: Token,
+}
+
 impl Search for Beam {
     fn width(&self) -> usize {
         self.width
@@ -71,18 +78,19 @@ impl Beam {
         let mut nexts = join_all(parents.iter_mut().map(|parent| parent.text.next())).await;
         // Enough that `width` go on even if every beam's best tokens end it.
         let shortlist = self.width * (1 + parents[0].text.vocabulary().end_tokens().len()).max(2);
-        let mut options = Vec::new();
+        let mut extensions: Vec<Extension> = Vec::new();
         for (index, (parent, next)) in parents.iter_mut().zip(&nexts).enumerate() {
-            options.extend(
-                next.best(shortlist).into_iter().map(|(token, gain)| (parent.score + gain, index, token)),
-            );
+            for (token, logit) in next.best(shortlist) {
+                extensions.push(Extension { score: parent.score + logit, parent: index, token });
+            }
             parent.text.skip_draws(nexts.len() - 1);
         }
-        options.sort_by(|a, b| b.0.total_cmp(&a.0).then((a.1, a.2).cmp(&(b.1, b.2))));
+        extensions
+            .sort_by(|a, b| b.score.total_cmp(&a.score).then((a.parent, a.token).cmp(&(b.parent, b.token))));
 
         let mut best_with_match = None;
-        for (rank, &(score, index, token)) in options.iter().take(shortlist).enumerate() {
-            let text = parents[index].text.with(&mut nexts[index], token);
+        for (rank, &Extension { score, parent, token }) in extensions.iter().take(shortlist).enumerate() {
+            let text = parents[parent].text.with(&mut nexts[parent], token);
             if text.has_match() {
                 best_with_match.get_or_insert(text);
             } else if !text.has_ended() {

@@ -1,7 +1,7 @@
 //! Contrastive search, as in SimCTG.
 
 use crate::prelude::*;
-use crate::vectors::closest;
+use crate::vectors::greatest_cosine;
 
 /// Contrastive search (Su et al.): takes the likely token whose hidden state is least like any earlier one.
 ///
@@ -57,7 +57,7 @@ impl Contrastive {
         let states = option.hidden_states().await;
         let mut earlier = states.iter();
         let newest = earlier.next_back().expect("a token was just pushed");
-        ((1.0 - self.alpha) * probability - self.alpha * f64::from(closest(newest, earlier)), option)
+        ((1.0 - self.alpha) * probability - self.alpha * f64::from(greatest_cosine(newest, earlier)), option)
     }
 }
 

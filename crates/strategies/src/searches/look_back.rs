@@ -68,9 +68,13 @@ impl Search for LookBack {
 
             let mut next = text.next().await;
             let likeliest = next.best(if is_close { self.k } else { 1 });
-            let mut options: Vec<_> = likeliest.iter().map(|best| text.with(&mut next, best.0)).collect();
-            let log_weights =
-                join_all(options.iter_mut().map(|option| closeness(option, &in_prompt, is_close))).await;
+            let mut options: Vec<_> =
+                likeliest.iter().map(|&(token, _)| text.with(&mut next, token)).collect();
+            let log_weights = if is_close {
+                join_all(options.iter_mut().map(|option| closeness(option, &in_prompt))).await
+            } else {
+                vec![0.0; options.len()]
+            };
             match text.choose(&log_weights) {
                 Some(index) => text = options.swap_remove(index),
                 None => text.back_out(),
@@ -82,10 +86,8 @@ impl Search for LookBack {
     }
 }
 
-async fn closeness(option: &mut Branch, in_prompt: &[Prediction], matters: bool) -> f64 {
-    if !matters {
-        return 0.0;
-    }
+/// Minus the distance from the prediction after `option` to the nearest one in the prompt.
+async fn closeness(option: &mut Branch, in_prompt: &[Prediction]) -> f64 {
     -f64::from(Prediction::new(&option.logits().await).distance(in_prompt.iter()))
 }
 

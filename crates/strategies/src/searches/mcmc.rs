@@ -53,7 +53,7 @@ impl Search for Mcmc {
             if text.has_ended() {
                 cap = usize::MAX;
             }
-            text = self.wander(text, cap, &proposal).await;
+            text = self.make_moves(text, cap, &proposal).await;
         }
         text
     }
@@ -65,18 +65,20 @@ impl Search for Mcmc {
 
 impl Mcmc {
     /// Makes one block's moves, among the texts that have ended or have `cap` tokens.
-    async fn wander(&self, mut text: Branch, cap: usize, proposal: &Proposal) -> Branch {
+    async fn make_moves(&self, mut text: Branch, cap: usize, proposal: &Proposal) -> Branch {
         let mut score = scores(vec![&mut text]).await[0];
         for _ in 0..self.moves {
+            // Equal log-weights make the position uniform.
             let kept = text.choose(&vec![0.0; text.output().len()]).unwrap_or(0);
-            let mut rival = text.fork_at(text.prompt_len() + kept);
-            if rival.has_ended() || !proposal.grow(&mut rival, cap).await {
+            let mut proposed = text.fork_at(text.prompt_len() + kept);
+            if proposed.has_ended() || !proposal.grow(&mut proposed, cap).await {
                 continue;
             }
-            let rival_score = scores(vec![&mut rival]).await[0];
-            let gain = (self.log_weight(&rival, kept) + rival_score) - (self.log_weight(&text, kept) + score);
-            if rival_score.is_finite() && text.coin(gain.exp()) {
-                (text, score) = (rival, rival_score);
+            let proposed_score = scores(vec![&mut proposed]).await[0];
+            let log_acceptance =
+                (self.log_weight(&proposed, kept) + proposed_score) - (self.log_weight(&text, kept) + score);
+            if proposed_score.is_finite() && text.coin(log_acceptance.exp()) {
+                (text, score) = (proposed, proposed_score);
             }
         }
         text

@@ -114,6 +114,7 @@ impl Search for Smc {
 }
 
 impl Smc {
+    /// `steps` is over 0, so a `ramp` of 0 gives `alpha`.
     fn power_after(&self, steps: usize) -> f64 {
         1.0 + (self.alpha - 1.0) * (steps as f64 / self.ramp as f64).min(1.0)
     }

@@ -9,7 +9,7 @@ use unloop_core::{Mask, Result, Token, Vocabulary, mistake, require};
 
 /// A grammar, compiled for one vocabulary.
 pub struct Compiled {
-    unused: Mutex<Matcher>,
+    initial: Mutex<Matcher>,
 }
 
 /// How far a text has come through the grammar.
@@ -26,6 +26,7 @@ pub struct Parse {
     pub is_complete: bool,
 }
 
+/// A matcher, and the tokens that it has read.
 struct Trail {
     matcher: Matcher,
     tokens: Vec<Token>,
@@ -63,7 +64,7 @@ impl Compiled {
         let first = allowed(&mut matcher.deep_clone()).map_err(|error| mistake!("{error}"))?;
         let can_begin = (0..vocabulary.size() as Token).any(|token| first.allows(token));
         require!(can_begin, "no token of this model can begin a text that the grammar allows");
-        Ok(Self { unused: Mutex::new(matcher) })
+        Ok(Self { initial: Mutex::new(matcher) })
     }
 
     pub fn start(&self) -> Parse {
@@ -86,7 +87,7 @@ impl Compiled {
 
     /// With a lexer of its own, so that texts neither wait for each other nor share its limits.
     fn fresh(&self) -> Matcher {
-        lock(&self.unused).deep_clone()
+        lock(&self.initial).deep_clone()
     }
 
     fn rolled_back(&self, trail: &Trail, len: usize) -> Trail {

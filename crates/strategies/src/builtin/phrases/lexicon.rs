@@ -15,6 +15,7 @@ const LONGEST_MATCH: usize = 4096;
 pub struct Lexicon {
     /// A trie of the phrases spelt backwards. Node 0 is its root.
     children: HashMap<(u32, char), u32>,
+    /// The nodes at which a whole phrase has been spelt.
     complete: HashSet<u32>,
     /// Each is anchored at the end of the text.
     patterns: Vec<Regex>,
@@ -62,14 +63,15 @@ fn compile(pattern: &str) -> Result<Regex> {
 
 impl Lexicon {
     pub fn new(phrases: &[&str], patterns: &[String]) -> Result<Self> {
-        let mut lexicon =
-            Self { patterns: patterns.iter().map(|p| compile(p)).collect::<Result<_>>()?, ..Self::default() };
+        let patterns: Vec<Regex> = patterns.iter().map(|pattern| compile(pattern)).collect::<Result<_>>()?;
+        let mut lexicon = Self { patterns, ..Self::default() };
         for phrase in phrases {
-            let end = folded_backwards(phrase.trim().as_bytes()).fold(0, |node, (_, character)| {
+            let mut node = 0;
+            for (_, character) in folded_backwards(phrase.trim().as_bytes()) {
                 let new = lexicon.children.len() as u32 + 1;
-                *lexicon.children.entry((node, character)).or_insert(new)
-            });
-            lexicon.complete.insert(end);
+                node = *lexicon.children.entry((node, character)).or_insert(new);
+            }
+            lexicon.complete.insert(node);
         }
         Ok(lexicon)
     }

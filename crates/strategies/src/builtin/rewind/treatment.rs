@@ -7,13 +7,14 @@ use crate::builtin::loops::earlier::Earlier;
 use crate::prelude::*;
 
 /// The nudges, in nats: for a word used lately, and for each token of the repeat that a token would extend.
-const USED: f32 = 1.15;
-const EXTENDING: f32 = 0.65;
+const USED_NUDGE: f32 = 1.15;
+const EXTENDING_NUDGE: f32 = 0.65;
 /// With this cap the two stay under the default `margin`, so a model that is sure of a token still gets it.
-const MOST_EXTENDING: f32 = 1.1;
+const MOST_EXTENDING_NUDGE: f32 = 1.1;
 /// Punctuation has to recur, so it gets this share of a nudge.
-const PUNCTUATION: f32 = 0.6;
-const LATELY: i64 = 256;
+const PUNCTUATION_SHARE: f32 = 0.6;
+/// A word was used lately if it is among this many of the output's newest tokens.
+const NUDGE_WINDOW: i64 = 256;
 /// A repeat in another case or spacing, or with another number, needs this many bytes for each token of `min_length`.
 const BYTES_IN_A_TOKEN: usize = 6;
 /// Names and quotations are rightly taken from the prompt. A copy of this many tokens seldom is.
@@ -24,7 +25,7 @@ const SHORT_REPEAT: f32 = 10.0;
 const SHORT_STRETCH: f32 = 64.0;
 const MOST_ESCALATION: f32 = 4.0;
 /// What each discarded token adds to the price of a cut, in nats.
-const HASTE: f32 = 0.2;
+const PRICE_PER_DISCARD: f32 = 0.2;
 /// How far back a cut is looked for.
 const LONGEST_CUT: usize = 64;
 
@@ -48,6 +49,7 @@ impl Default for Treatment {
     }
 }
 
+/// The factor, 1 or more, by which long repetition raises the margin and the nudges.
 fn escalation(evidence: &Evidence) -> f32 {
     (evidence.repeating().weight / SHORT_STRETCH).max(1.0)
 }
@@ -55,14 +57,14 @@ fn escalation(evidence: &Evidence) -> f32 {
 impl Treatment {
     pub fn nudge(&self, path: &Path, evidence: &Evidence, next: &mut Candidates) {
         let strength = self.nudge * escalation(evidence).min(MOST_ESCALATION);
-        let lately = path.window_start(LATELY).max(path.prompt_len())..path.len();
+        let lately = path.window_start(NUDGE_WINDOW).max(path.prompt_len())..path.len();
         let extended = path.extensions(lately.clone(), 1);
         let vocabulary = path.vocabulary();
         for (token, _) in path.counts(lately) {
             if !vocabulary.is_special(token) && !path.is_mid_word(token) {
-                let extending = extended.get(&token).map_or(0.0, |&len| EXTENDING * len as f32);
-                let share = if vocabulary.is_separator(token) { PUNCTUATION } else { 1.0 };
-                next.penalise(token, strength * share * (USED + extending.min(MOST_EXTENDING)));
+                let extending = extended.get(&token).map_or(0.0, |&len| EXTENDING_NUDGE * len as f32);
+                let share = if vocabulary.is_separator(token) { PUNCTUATION_SHARE } else { 1.0 };
+                next.penalise(token, strength * share * (USED_NUDGE + extending.min(MOST_EXTENDING_NUDGE)));
             }
         }
     }
@@ -92,10 +94,9 @@ impl Treatment {
         let places = span
             .rev()
             .take(treated.min(LONGEST_CUT))
-            .map(|position| (position, path.record(position).lead()));
-        let places =
-            places.filter(|&(position, lead)| lead <= margin && (is_clean(position) || !has_clean_cut));
-        let price = |&(position, lead): &(usize, f32)| lead + HASTE * (end - position) as f32;
+            .map(|position| (position, path.record(position).lead()))
+            .filter(|&(position, lead)| lead <= margin && (is_clean(position) || !has_clean_cut));
+        let price = |&(position, lead): &(usize, f32)| lead + PRICE_PER_DISCARD * (end - position) as f32;
         let (cut, _) = places.min_by(|a, b| price(a).total_cmp(&price(b)))?;
         Some(Match::unwanted(cut..end))
     }

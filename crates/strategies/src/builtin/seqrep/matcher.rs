@@ -56,6 +56,8 @@ impl Default for Matcher {
 
 /// The cost of passing over an unequal pair.
 const WHOLE_STEP: f32 = 1.0;
+/// With a budget for more whole steps than this, a walk starts from every position.
+const MOST_PRUNED_STEPS: usize = 16;
 
 impl Matcher {
     pub fn min_length(&self) -> usize {
@@ -130,7 +132,7 @@ impl Matcher {
             return;
         }
         let mut runs = Runs { path, start: earlier.start, tables: Vec::new() };
-        for (word, mut bits) in self.hopeful_ends(path, &ends).into_iter().enumerate() {
+        for (word, mut bits) in self.candidate_ends(path, &ends).into_iter().enumerate() {
             while bits != 0 {
                 let end = ends.start + 64 * word + bits.trailing_zeros() as usize;
                 bits &= bits - 1;
@@ -142,28 +144,33 @@ impl Matcher {
     }
 
     /// A bit for each of `ends`, set if a walk from there can reach an equal pair on its first budget.
-    fn hopeful_ends(&self, path: &Path, ends: &Range<usize>) -> Vec<u64> {
+    fn candidate_ends(&self, path: &Path, ends: &Range<usize>) -> Vec<u64> {
+        // A negative budget rules out even a half step that costs nothing.
         let budget = if self.flag_tolerance_no_first { -1.0 } else { self.tolerance };
-        let passes = (budget / WHOLE_STEP) as usize;
-        let needs_no_equal_pair = self.flag_immediate_wildcard && passes >= self.min_length();
-        if needs_no_equal_pair || passes > 16 {
+        let whole_steps = (budget / WHOLE_STEP) as usize;
+        let needs_no_equal_pair = self.flag_immediate_wildcard && whole_steps >= self.min_length();
+        if needs_no_equal_pair || whole_steps > MOST_PRUNED_STEPS {
             return vec![u64::MAX; ends.len().div_ceil(64)];
         }
         let can_half_step =
-            |after_passes: usize| budget - after_passes as f32 * WHOLE_STEP >= self.tolerance_half_step_cost;
+            |steps_taken: usize| budget - steps_taken as f32 * WHOLE_STEP >= self.tolerance_half_step_cost;
         let mut bits = vec![0u64; ends.len().div_ceil(64)];
-        for (back, &token) in path.tokens().iter().rev().enumerate().take(passes + 2) {
+        for (back, &token) in path.tokens().iter().rev().enumerate().take(whole_steps + 2) {
             // How far the earlier side may have moved when the tail side is at this token.
-            let moves = [
-                (back <= passes, back),
-                (can_half_step(back), back + 1),
-                (back > 0 && can_half_step(back - 1), back.max(1) - 1),
-            ];
-            let moves: Vec<usize> =
-                moves.into_iter().filter_map(|(possible, moved)| possible.then_some(moved)).collect();
-            for position in
-                path.positions(token).take_while(|at| !moves.is_empty() && at + back + 1 >= ends.start)
-            {
+            let mut moves: Vec<usize> = Vec::new();
+            if back <= whole_steps {
+                moves.push(back);
+            }
+            if can_half_step(back) {
+                moves.push(back + 1);
+            }
+            if back > 0 && can_half_step(back - 1) {
+                moves.push(back - 1);
+            }
+            if moves.is_empty() {
+                continue;
+            }
+            for position in path.positions(token).take_while(|at| at + back + 1 >= ends.start) {
                 for end in moves.iter().map(|moved| position + moved).filter(|end| ends.contains(end)) {
                     bits[(end - ends.start) / 64] |= 1 << ((end - ends.start) % 64);
                 }
@@ -180,7 +187,7 @@ impl Matcher {
         let mut provisional = 0;
         let mut budget = self.tolerance;
         let half_step = self.tolerance_half_step_cost;
-        let mut may_repair = !self.flag_tolerance_no_first;
+        let mut may_mismatch = !self.flag_tolerance_no_first;
         loop {
             if tokens[earlier] == tokens[tail] {
                 let run = runs.len(earlier, tail);
@@ -192,12 +199,12 @@ impl Matcher {
                 budget = self.earn(budget, run);
                 earlier -= run;
                 tail -= run;
-                may_repair = true;
+                may_mismatch = true;
             }
-            if earlier == 0 || !may_repair {
+            if earlier == 0 || !may_mismatch {
                 return len;
             }
-            may_repair = !self.flag_tolerance_no_consecutive;
+            may_mismatch = !self.flag_tolerance_no_consecutive;
             if budget >= half_step && tokens[earlier - 1] == tokens[tail] {
                 (earlier, budget) = (earlier - 1, budget - half_step);
             } else if budget >= half_step && tail - 1 > earlier && tokens[tail - 1] == tokens[earlier] {
