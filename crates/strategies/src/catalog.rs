@@ -193,12 +193,14 @@ impl Entry {
 
     /// The part whose [`name`](Self::name) this is.
     pub fn named(name: &str) -> Result<Arc<Self>> {
-        let unknown = || {
-            let (all, what) = (Self::all(), name.split_once('=').map_or("strategy", |(what, _)| what));
-            let alike = all.iter().filter(|entry| entry.name.contains('=') == name.contains('='));
-            mistake!("there is no {what} `{name}`; {}", suggest(name, alike.map(|entry| entry.name.as_str())))
-        };
-        CATALOG.get(name)?.ok_or_else(unknown)
+        if let Some(entry) = CATALOG.get(name)? {
+            return Ok(entry);
+        }
+        let what = name.split_once('=').map_or("strategy", |(what, _)| what);
+        let all = Self::all();
+        let alike = all.iter().filter(|entry| entry.name.contains('=') == name.contains('='));
+        let remedy = suggest(name, alike.map(|entry| entry.name.as_str()));
+        Err(mistake!("there is no {what} `{name}`; {remedy}"))
     }
 
     /// What it does. The first paragraph is a summary.

@@ -1,4 +1,4 @@
-//! A strategy's keys, read from its JSON schema, and the checking of values against them.
+//! A part's keys, read from its JSON schema, and the checking of values against them.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -13,7 +13,7 @@ pub(crate) struct Description {
     pub keys: Vec<Key>,
 }
 
-/// One setting of a strategy.
+/// One setting of a part.
 pub struct Key {
     /// As users write it.
     pub name: String,
@@ -36,6 +36,10 @@ impl Key {
         self.format.as_deref() == Some("json")
     }
 
+    fn is_regex(&self) -> bool {
+        self.format.as_deref() == Some("regex")
+    }
+
     /// The value that a spec's text stands for. People put lists in brackets and texts in quotation marks, so that is understood.
     pub(crate) fn read(&self, text: &str) -> Result<Value> {
         // JSON has escapes of its own.
@@ -47,17 +51,23 @@ impl Key {
             );
             return Ok(text.into());
         }
-        if !matches!(self.kind, Kind::List(_)) {
-            require!(
-                unquoted(text).is_none() || self.format.as_deref() != Some("regex"),
-                "`{0}` is {text}, whose quotation marks may or may not be part of it; leave them out, or write {0}=({text})",
-                self.name
-            );
-            return Ok(self.kind.read(unquoted(text).unwrap_or(text)));
+        if matches!(self.kind, Kind::List(_)) {
+            return self.read_list(text);
         }
+        require!(
+            unquoted(text).is_none() || !self.is_regex(),
+            "`{0}` is {text}, whose quotation marks may or may not be part of it; leave them out, or write {0}=({text})",
+            self.name
+        );
+        Ok(self.kind.read(unquoted(text).unwrap_or(text)))
+    }
+
+    /// As a TOML array if that fits the key, and otherwise as bare items between commas.
+    fn read_list(&self, text: &str) -> Result<Value> {
         let list = text.trim();
         let is_bracketed = list.starts_with('[') && list.ends_with(']');
-        let toml = if is_bracketed { list.to_owned() } else { format!("[{list}]") }.replace("\\:", ":");
+        let bracketed = if is_bracketed { list.to_owned() } else { format!("[{list}]") };
+        let toml = bracketed.replace("\\:", ":");
         let as_toml = toml.parse::<toml::Value>().ok().and_then(|list| serde_json::to_value(list).ok());
         let is_white_space = list.is_empty() && !text.is_empty();
         if let Some(value) = as_toml.filter(|value| !is_white_space && self.kind.accepts(value)) {
@@ -67,7 +77,7 @@ impl Key {
             split(list.trim_matches(['[', ']']), ',').any(|item| unquoted(item.trim()).is_some());
         let has_brackets = is_bracketed || list.starts_with("[\"") || list.starts_with("['");
         require!(
-            !has_quotes && (self.format.as_deref() == Some("regex") || !has_brackets),
+            !has_quotes && (self.is_regex() || !has_brackets),
             "`{0}` is {list}, whose marks may or may not be part of its items; write {0}=a,b or {0}=[\"a\", \"b\"]",
             self.name
         );
@@ -140,11 +150,11 @@ impl Kind {
 
     /// The value that a spec's text stands for. Text that does not fit stays text, for `accepts` to refuse.
     fn read(&self, text: &str) -> Value {
-        let number = || text.trim().parse::<i64>().ok().map(Value::from);
+        let integer = || text.trim().parse::<i64>().ok().map(Value::from);
         let real = || text.trim().parse().ok().and_then(serde_json::Number::from_f64).map(Value::from);
         let value = match self {
             Self::Flag => text.parse::<bool>().ok().map(Value::from),
-            Self::Number { .. } => number().or_else(real),
+            Self::Number { .. } => integer().or_else(real),
             Self::Text { .. } | Self::Choice(_) => None,
             Self::List(item) => Some(match &**item {
                 Self::List(inner) => split(text, ',')

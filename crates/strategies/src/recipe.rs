@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
 use unloop_core::{Chain, Result, Role, Scope, Vocabulary, require, suggest};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -14,7 +13,8 @@ use crate::spec::Spec;
 pub struct Recipe {
     specs: Vec<Spec>,
     folder: PathBuf,
-    files: Vec<u128>,
+    /// Of each file that its parts read.
+    file_digests: Vec<u128>,
 }
 
 impl Recipe {
@@ -22,9 +22,8 @@ impl Recipe {
     /// `scope` may use.
     pub fn new(specs: Vec<Spec>, folder: &Path, fields: &[&str]) -> Result<Self> {
         for spec in &specs {
-            if let Some(Scope::Field(field)) =
-                spec.resolved().get("scope").and_then(Value::as_str).map(|s| s.to_owned().into())
-            {
+            let scope = spec.resolved()["scope"].as_str().map(|name| Scope::from(name.to_owned()));
+            if let Some(Scope::Field(field)) = scope {
                 let remedy = suggest(&field, ["all", "output"].into_iter().chain(fields.iter().copied()));
                 require!(
                     fields.contains(&&*field),
@@ -33,8 +32,9 @@ impl Recipe {
                 );
             }
         }
-        let mut recipe = Self { specs, folder: folder.to_owned(), files: Vec::new() };
-        recipe.files = recipe.assemble(None)?.1;
+        let mut recipe = Self { specs, folder: folder.to_owned(), file_digests: Vec::new() };
+        let (_, file_digests) = recipe.assemble(None)?;
+        recipe.file_digests = file_digests;
         Ok(recipe)
     }
 
@@ -54,8 +54,11 @@ impl Recipe {
 
     /// The chain, for a model with this vocabulary.
     pub fn build(&self, vocabulary: &Vocabulary) -> Result<Chain> {
-        let (chain, files) = self.assemble(Some(vocabulary))?;
-        require!(files == self.files, "a file that a strategy reads has changed since the start; run again");
+        let (chain, file_digests) = self.assemble(Some(vocabulary))?;
+        require!(
+            file_digests == self.file_digests,
+            "a file that a strategy reads has changed since the start; run again"
+        );
         Ok(chain)
     }
 
@@ -76,7 +79,7 @@ impl Recipe {
     pub fn fingerprint(&self) -> Result<u128> {
         let part = |spec: &Spec| Ok((spec.resolved().to_string(), spec.sources()?));
         let parts: Vec<_> = self.specs.iter().map(part).collect::<Result<_>>()?;
-        Ok(xxh3_128(&serde_json::to_vec(&(parts, &self.files)).expect("strings and numbers are JSON")))
+        Ok(xxh3_128(&serde_json::to_vec(&(parts, &self.file_digests)).expect("strings and numbers are JSON")))
     }
 }
 

@@ -95,12 +95,12 @@ impl Spec {
     }
 
     fn new(entry: Arc<Entry>, given: Vec<(&str, Given)>) -> Result<Self> {
+        let (owner, example) =
+            if entry.kind == PartKind::Score { ("search", "smc") } else { ("detector", "loops") };
         require!(
             matches!(entry.kind, PartKind::Strategy | PartKind::Search),
-            "`{0}` is a setting of a {1}, as in `{2}:{0}`",
-            entry.name,
-            if entry.kind == PartKind::Score { "search" } else { "detector" },
-            if entry.kind == PartKind::Score { "smc" } else { "loops" },
+            "`{0}` is a setting of a {owner}, as in `{example}:{0}`",
+            entry.name
         );
         let mut keys = entry.keys();
         let parts = choose_parts(&mut keys, &given)?;
@@ -148,11 +148,12 @@ impl Spec {
         let mut values = self.values.clone();
         let mut parts = Vec::new();
         for Part { entry, keys } in &self.parts {
-            let own = keys
-                .iter()
-                .map(|(outer, inner)| (inner.clone(), values.shift_remove(outer).unwrap_or_default()));
-            let built =
-                (entry.build)(&(entry.expand)(own.collect()).into_iter().collect(), files, vocabulary);
+            let mut items = Vec::new();
+            for (outer, inner) in keys {
+                items.push((inner.clone(), values.shift_remove(outer).unwrap_or_default()));
+            }
+            let own_values: Map<String, Value> = (entry.expand)(items).into_iter().collect();
+            let built = (entry.build)(&own_values, files, vocabulary);
             parts.push(built.map_err(|error| error.within(&entry.name).within(self.name()))?);
         }
         let built =
@@ -160,7 +161,9 @@ impl Spec {
         let Built::Link(link) = built else { unreachable!("a spec names a strategy or a search") };
 
         // A detector that keeps its `Rewinding` to itself gets the parts that that names, with their defaults.
-        if let Some(Rewinding { cut, repair, .. }) = link.rewinding().filter(|_| parts.is_empty()) {
+        if parts.is_empty()
+            && let Some(Rewinding { cut, repair, .. }) = link.rewinding()
+        {
             for name in [format!("cut={cut}"), format!("repair={repair}")] {
                 let entry = Entry::named(&name)?;
                 let defaults = entry.keys().into_iter().map(|key| (key.name, key.default));

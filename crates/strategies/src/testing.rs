@@ -50,6 +50,8 @@ pub fn recited(text: &str, specs: &[&str]) -> Generation {
 /// A table model that would write `pieces` after the prompt `>`, and at each step likes `X` next best.
 /// After `X`, or the last piece, it ends.
 pub fn reciter(pieces: &[&str]) -> TableModel {
+    const SECOND_BEST: usize = 1;
+    const EOS: usize = 2;
     let mut all = vec![">", "X", "<eos>"];
     let mut id = |piece| {
         all.iter().position(|&known| known == piece).unwrap_or_else(|| {
@@ -59,13 +61,15 @@ pub fn reciter(pieces: &[&str]) -> TableModel {
     };
     let script: Vec<usize> = [">"].iter().chain(pieces).map(|&piece| id(piece)).collect();
     let row = |best: usize| -> Vec<Option<i32>> {
-        (0..all.len()).map(|id| if id == best { Some(0) } else { (id == 1).then_some(-1) }).collect()
+        (0..all.len())
+            .map(|id| if id == best { Some(0) } else { (id == SECOND_BEST).then_some(-1) })
+            .collect()
     };
     let key = |len: usize| script[..len].iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
     let mut logits: serde_json::Map<_, _> =
         (1..script.len()).map(|len| (key(len), json!(row(script[len])))).collect();
-    logits.insert(String::new(), json!(row(2)));
-    TableModel::from_json(&json!({"pieces": all, "eos": [2], "logits": logits}).to_string()).unwrap()
+    logits.insert(String::new(), json!(row(EOS)));
+    TableModel::from_json(&json!({"pieces": all, "eos": [EOS], "logits": logits}).to_string()).unwrap()
 }
 
 /// What `spec` leaves of the logits of `pieces`, after a prompt spelt with them. `None` is removed.
