@@ -66,6 +66,14 @@ pub fn to_python(error: Error) -> PyErr {
     if error.is_mistake() { PyValueError::new_err(message) } else { PyRuntimeError::new_err(message) }
 }
 
+/// An error's message. That of a panic comes without the words that blame a strategy for it.
+pub fn bare_message(error: Error) -> String {
+    match error {
+        Error::Panic(message) => message,
+        error => error.to_string(),
+    }
+}
+
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
     // By way of a value, since a line and a column would mean nothing to the caller.
     json.parse().and_then(serde_json::from_value).map_err(|error| mistake!("{error}"))

@@ -19,7 +19,7 @@ use crate::model::Model;
 
 #[derive(Deserialize)]
 struct Request {
-    prompts: Vec<Given>,
+    prompts: Vec<GivenPrompt>,
     strategies: Vec<toml::Value>,
     seeds: Vec<u64>,
     max_tokens: usize,
@@ -36,7 +36,7 @@ struct Request {
     untagged,
     expecting = "a prompt is text, a list of token ids, or a list of messages with `role` and `content`"
 )]
-enum Given {
+enum GivenPrompt {
     Text(String),
     Tokens(Vec<Token>),
     Chat(Vec<Message>),
@@ -80,14 +80,15 @@ impl Request {
         for (index, given) in self.prompts.iter().enumerate() {
             let place = |error: unloop_core::Error| error.within(format!("prompts[{index}]"));
             let (text, prompt) = self.encode(given, &vocabulary).map_err(place)?;
-            let occurrence =
-                *counts.entry(prompt.tokens.clone()).and_modify(|count| *count += 1).or_default();
+            let count = counts.entry(prompt.tokens.clone()).or_default();
+            let occurrence = *count;
+            *count += 1;
             let job = Job { occurrence, trace: self.trace, ..Job::new(prompt, chain.clone(), self.limits()) };
             scheduler.check(&job).map_err(place)?;
             jobs.extend(self.seeds.iter().map(|&seed| (text.clone(), Job { seed, ..job.clone() })));
         }
 
-        let each = self.max_tokens.saturating_add(1) as u64;
+        let progress_per_text = self.max_tokens.saturating_add(1) as u64;
         let mut waiting = jobs.iter().enumerate();
         while texts.len() < jobs.len() {
             while !scheduler.is_full()
@@ -108,7 +109,8 @@ impl Request {
             }
             carry_on?;
             let in_flight: usize = scheduler.progress().map(|(_, progress)| progress.tokens).sum();
-            let [done, total] = [texts.len(), jobs.len()].map(|count| each.saturating_mul(count as u64));
+            let done = progress_per_text.saturating_mul(texts.len() as u64);
+            let total = progress_per_text.saturating_mul(jobs.len() as u64);
             host.progress(&model.name, done.saturating_add(in_flight as u64), total);
         }
         Ok(())
@@ -124,15 +126,15 @@ impl Request {
         }
     }
 
-    fn encode(&self, given: &Given, vocabulary: &Vocabulary) -> Result<(PromptText, Prompt)> {
+    fn encode(&self, given: &GivenPrompt, vocabulary: &Vocabulary) -> Result<(PromptText, Prompt)> {
         let (text, messages) = match given {
-            Given::Text(text) => (text.clone(), None),
-            Given::Tokens(tokens) => {
+            GivenPrompt::Text(text) => (text.clone(), None),
+            GivenPrompt::Tokens(tokens) => {
                 let prompt = Prompt::from_tokens(vocabulary, tokens.clone())?;
                 let text = String::from_utf8_lossy(&vocabulary.decode(tokens)).into_owned();
                 return Ok((PromptText { text, ..PromptText::default() }, prompt));
             }
-            Given::Chat(messages) => match &messages[..] {
+            GivenPrompt::Chat(messages) => match &messages[..] {
                 [earlier @ .., last] if last.role == "user" => (last.content.clone(), Some(earlier.to_vec())),
                 _ => return Err(mistake!("a chat must end with the user's message")),
             },

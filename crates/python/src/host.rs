@@ -34,8 +34,8 @@ impl Engine {
 pub struct PythonHost<'a> {
     reporter: &'a Py<PyAny>,
     device: Device,
-    reported: Cell<Instant>,
-    listened: Cell<Instant>,
+    last_report: Cell<Instant>,
+    last_signal_check: Cell<Instant>,
 }
 
 fn is_due(last: &Cell<Instant>) -> bool {
@@ -48,7 +48,12 @@ fn is_due(last: &Cell<Instant>) -> bool {
 
 impl<'a> PythonHost<'a> {
     pub fn new(reporter: &'a Py<PyAny>, device: Device) -> Self {
-        Self { reporter, device, reported: Cell::new(Instant::now()), listened: Cell::new(Instant::now()) }
+        Self {
+            reporter,
+            device,
+            last_report: Cell::new(Instant::now()),
+            last_signal_check: Cell::new(Instant::now()),
+        }
     }
 }
 
@@ -75,13 +80,13 @@ impl Host for PythonHost<'_> {
     }
 
     fn progress(&self, task: &str, done: u64, total: u64) {
-        if done >= total || is_due(&self.reported) {
+        if done >= total || is_due(&self.last_report) {
             let _ = call(|py| self.reporter.call_method1(py, "progress", (task, done, total)).map(drop));
         }
     }
 
     fn carry_on(&self) -> Result<()> {
-        if is_due(&self.listened) { call(|py| py.check_signals()) } else { check_not_interrupted() }
+        if is_due(&self.last_signal_check) { call(|py| py.check_signals()) } else { check_not_interrupted() }
     }
 
     fn load_plugin(&self, file: &Path) -> Result<()> {

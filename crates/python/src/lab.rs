@@ -20,7 +20,7 @@ enum Source {
 }
 
 #[derive(Deserialize)]
-struct Run {
+struct RunRequest {
     experiment: Source,
     out: Option<PathBuf>,
     models: Vec<String>,
@@ -35,7 +35,8 @@ struct Run {
 #[pyfunction]
 pub fn run(py: Python, request: &str, reporter: Py<PyAny>) -> PyResult<(PathBuf, Option<String>)> {
     detached(py, || {
-        let Run { experiment, out, models, prompts, limit, redo, device, engine } = from_json(request)?;
+        let RunRequest { experiment, out, models, prompts, limit, redo, device, engine } =
+            from_json(request)?;
         let overrides = Overrides { models, prompts, limit };
         let experiment = match experiment {
             Source::File(path) => Experiment::read(&path, &overrides)?,
@@ -54,7 +55,7 @@ pub fn run(py: Python, request: &str, reporter: Py<PyAny>) -> PyResult<(PathBuf,
 }
 
 #[derive(Deserialize)]
-struct Score {
+struct ScoreRequest {
     column: String,
     tokenizer: Option<String>,
     judge: Option<String>,
@@ -68,7 +69,7 @@ struct Score {
 #[pyfunction]
 pub fn score(py: Python, file: PathBuf, request: &str, reporter: Py<PyAny>) -> PyResult<Vec<(String, f64)>> {
     detached(py, || {
-        let Score { column, tokenizer, judge, embedder, references, phrases, precision, device } =
+        let ScoreRequest { column, tokenizer, judge, embedder, references, phrases, precision, device } =
             from_json(request)?;
         let options = ScoreOptions { column, tokenizer, judge, embedder, references, precision, phrases };
         unloop_lab::score(&PythonHost::new(&reporter, device.parse()?), &file, &options)
@@ -76,7 +77,7 @@ pub fn score(py: Python, file: PathBuf, request: &str, reporter: Py<PyAny>) -> P
 }
 
 #[derive(Deserialize)]
-struct Scan {
+struct ScanRequest {
     column: String,
     rule: Option<String>,
     tokenizer: Option<String>,
@@ -86,8 +87,9 @@ struct Scan {
 #[pyfunction]
 pub fn scan(py: Python, file: PathBuf, request: &str, reporter: Py<PyAny>) -> PyResult<String> {
     detached(py, || {
-        let Scan { column, rule, tokenizer, out } = from_json(request)?;
+        let ScanRequest { column, rule, tokenizer, out } = from_json(request)?;
         let host = PythonHost::new(&reporter, Device::Auto);
-        Ok(json!(unloop_lab::scan(&host, &file, &ScanOptions { column, rule, tokenizer, out })?).to_string())
+        let findings = unloop_lab::scan(&host, &file, &ScanOptions { column, rule, tokenizer, out })?;
+        Ok(json!(findings).to_string())
     })
 }

@@ -4,20 +4,17 @@ use pyo3::exceptions::PyAssertionError;
 use pyo3::prelude::*;
 use unloop_core::{Error, testkit};
 
-use crate::errors::{detached, from_json};
+use crate::errors::{bare_message, detached, from_json};
 use crate::generate::recipe;
 use crate::model::Model;
 
-fn verdict(outcome: Result<(), Error>) -> PyResult<()> {
-    outcome.map_err(|error| match error {
-        Error::Panic(message) => PyAssertionError::new_err(message),
-        error => PyAssertionError::new_err(error.to_string()),
-    })
+fn as_assertion(outcome: Result<(), Error>) -> PyResult<()> {
+    outcome.map_err(|error| PyAssertionError::new_err(bare_message(error)))
 }
 
 #[pyfunction]
 pub fn check_chain(py: Python, strategies: &str) -> PyResult<()> {
-    verdict(detached(py, || {
+    as_assertion(detached(py, || {
         let recipe = recipe(&from_json::<Vec<_>>(strategies)?)?;
         let build = |vocabulary: &_| recipe.build(vocabulary).unwrap_or_else(|error| error.fail_text());
         Ok(Error::contain(|| testkit::check_chain(build)))
@@ -26,5 +23,5 @@ pub fn check_chain(py: Python, strategies: &str) -> PyResult<()> {
 
 #[pyfunction]
 pub fn check_model(py: Python, model: &Model, tolerance: f32) -> PyResult<()> {
-    verdict(detached(py, || Ok(Error::contain(|| testkit::check_model(&mut *model.lock(), tolerance))))?)
+    as_assertion(detached(py, || Ok(Error::contain(|| testkit::check_model(&mut *model.lock(), tolerance))))?)
 }

@@ -51,10 +51,10 @@ struct Loaded {
 
 fn load(name: &str, options: Options) -> Result<AnyModel> {
     options.refuse_int8("a model from transformers")?;
-    let arguments =
-        (name, options.precision == Precision::F32, format!("{:?}", options.device).to_lowercase());
+    let is_f32 = options.precision == Precision::F32;
+    let device = format!("{:?}", options.device).to_lowercase();
     let Loaded { sequences, outline, tokenizer_digest, hidden_size, bytes_per_token, spare_bytes } =
-        call(|py| py.import(MODULE)?.call_method1("load", arguments)?.extract())?;
+        call(|py| py.import(MODULE)?.call_method1("load", (name, is_f32, device))?.extract())?;
     let (vocabulary, context) = outline.read()?;
     let capacity = Capacity {
         context,
@@ -74,6 +74,10 @@ struct TorchCache {
     sequences: Py<PyAny>,
     tokenizer_digest: String,
     hidden_size: usize,
+}
+
+fn rows_of<Row: From<Vec<f32>>>(arrays: &[Bound<PyAny>]) -> PyResult<Vec<Row>> {
+    arrays.iter().map(|array| from_array(array).map(Row::from)).collect()
 }
 
 impl SequenceCache for TorchCache {
@@ -116,16 +120,7 @@ impl SequenceCache for TorchCache {
             let results: Vec<[Vec<Bound<PyAny>>; 2]> =
                 self.sequences.bind(py).call_method1("read", (readings,))?.extract()?;
             let read = |[logits, states]: &[Vec<Bound<PyAny>>; 2]| {
-                Ok(Read {
-                    logits: logits
-                        .iter()
-                        .map(|row| from_array(row).map(Into::into))
-                        .collect::<PyResult<_>>()?,
-                    hidden_states: states
-                        .iter()
-                        .map(|row| from_array(row).map(Into::into))
-                        .collect::<PyResult<_>>()?,
-                })
+                Ok(Read { logits: rows_of(logits)?, hidden_states: rows_of(states)? })
             };
             results.iter().map(read).collect()
         })

@@ -93,8 +93,10 @@ impl Strategy for PythonStrategy {
             })?;
             let (new_state, found): (Bound<PyAny>, Bound<PyAny>) = result.extract()?;
             *state = Pickled::new(&new_state)?;
+            if found.is_none() {
+                return Ok(None);
+            }
             match found.cast::<views::Match>() {
-                _ if found.is_none() => Ok(None),
                 Ok(found) if self.rewinding.is_some() => found.get().within(path).map(Some),
                 Ok(_) => {
                     Err(PyTypeError::new_err("to report a Match, the class must extend unloop.Detector"))

@@ -83,6 +83,7 @@ impl Candidates {
     #[getter]
     fn logits(&mut self, py: Python) -> PyResult<Py<PyAny>> {
         let size = self.size;
+        // Fails once the hook has returned, even if the array was made before that.
         self.lent()?;
         if self.array.is_none() {
             let array = to_array(py, &self.lent()?.distribution().to_row(size))?;

@@ -9,6 +9,7 @@ use unloop_core::{Error, Token, complete_text};
 
 use super::{Vocabulary, check_token, expired};
 use crate::arrays::to_array;
+use crate::errors::bare_message;
 
 scoped_tls_hkt::scoped_thread_local!(static PATH: for<'a> &'a unloop_core::Path<'a>);
 
@@ -21,10 +22,7 @@ fn with<T>(read: impl FnOnce(&unloop_core::Path) -> PyResult<T>) -> PyResult<T> 
 
 /// The engine panics at a read of something that no part's `needs` ask for.
 fn needed<T>(read: impl FnOnce() -> T) -> PyResult<T> {
-    Error::contain(read).map_err(|error| match error {
-        Error::Panic(message) => PyRuntimeError::new_err(message),
-        error => PyRuntimeError::new_err(error.to_string()),
-    })
+    Error::contain(read).map_err(|error| PyRuntimeError::new_err(bare_message(error)))
 }
 
 fn check_position(position: usize, allowed: std::ops::Range<usize>) -> PyResult<usize> {
