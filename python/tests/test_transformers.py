@@ -19,10 +19,7 @@ SIZES = {
     "eos_token_id": 1,
     "pad_token_id": 1,
 }
-LINEAR = {
-    f"linear_{name}": size
-    for name, size in dict(key_head_dim=8, value_head_dim=8, num_key_heads=2, num_value_heads=2).items()
-}
+LINEAR = {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2, "linear_num_value_heads": 2}
 KINDS: dict[str, dict[str, Any]] = {
     "mixtral": {"num_local_experts": 4},
     "gemma2": {"sliding_window": 6, "head_dim": 8},

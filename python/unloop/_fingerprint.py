@@ -15,7 +15,7 @@ from typing import Any
 _PLAIN = (type(None), bool, int, float, complex, str, type(...))
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parent))
 #: What Python notes of a class or a module that does not change what it does.
-_NOTES = {"_abc_impl", "_abc_registry"}
+_BOOKKEEPING = {"_abc_impl", "_abc_registry"}
 
 
 def fingerprint(value: object, package: str = "", known: Iterable[object] = ()) -> str:
@@ -27,20 +27,25 @@ def _is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES) or bool({"site-packages", "dist-packages"} & set(Path(file).parts))
 
 
+def _operands(code: types.CodeType, *opnames: str) -> list[str]:
+    return [instruction.argval for instruction in dis.get_instructions(code) if instruction.opname in opnames]
+
+
 def _imported_files(code: types.CodeType) -> list[bytes]:
     """The author's modules that a function imports as it runs, which may not have been loaded yet."""
-    names = [step.argval.partition(".")[0] for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    names = [name.partition(".")[0] for name in _operands(code, "IMPORT_NAME")]
     specs = [importlib.util.find_spec(name) for name in names if name and name != "__main__"]
     own = [spec for spec in specs if spec and spec.has_location and not _is_library(spec.origin or "")]
-    files = [Path(spec.origin or "") for spec in own]
-    files += [
-        file for spec in own for folder in spec.submodule_search_locations or [] for file in Path(folder).rglob("*.py")
-    ]
+    files = []
+    for spec in own:
+        files.append(Path(spec.origin or ""))
+        for folder in spec.submodule_search_locations or []:
+            files.extend(Path(folder).rglob("*.py"))
     return [file.read_bytes() for file in sorted(files)]
 
 
 def _globals_read(code: types.CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    yield from _operands(code, "LOAD_GLOBAL", "LOAD_NAME")
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from _globals_read(constant)
@@ -48,7 +53,7 @@ def _globals_read(code: types.CodeType) -> Iterator[str]:
 
 def _members(owner: object) -> dict[str, object]:
     def counts(name: str, value: object) -> bool:
-        return name not in _NOTES and (not name.startswith("__") or inspect.isfunction(value))
+        return name not in _BOOKKEEPING and (not name.startswith("__") or inspect.isfunction(value))
 
     return {name: value for name, value in vars(owner).items() if counts(name, value)}
 
@@ -107,7 +112,7 @@ class _Walk:
                 return [value.detach().float().cpu().numpy()]
         try:
             reduce = copyreg.dispatch_table.get(type(value))
-            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception:
             return [type(value)]
-        return [type(value), *([*part] if isinstance(part, Iterator) else part for part in recipe)]
+        return [type(value), *([*part] if isinstance(part, Iterator) else part for part in reduced)]

@@ -102,7 +102,8 @@ def generate(
         raise Interrupted(_in_order(finished)) from None
     texts = _in_order(finished)
     if errors := [text.error for text in texts if text.error]:
-        warnings.warn(f"{len(errors)} of {len(texts)} texts failed. The first:\n{errors[0]}", RuntimeWarning, 2)
+        message = f"{len(errors)} of {len(texts)} texts failed. The first:\n{errors[0]}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return texts
 
 

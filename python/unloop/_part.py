@@ -1,7 +1,6 @@
 """Strategies and scores that are written as classes."""
 
 import dataclasses
-import functools
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Any, TypeVar, dataclass_transform, overload
 from . import _native
 from ._errors import Mistake, describe
 from ._fingerprint import fingerprint
-from ._hooks import Hooks
+from ._hooks import Hooks, is_cached_property
 from ._schema import default_of, file_keys, keys_of, schema_of
 
 Class = TypeVar("Class", bound=type)
@@ -59,11 +58,15 @@ class Draft:
     """The model's, of all its tokens, in nats."""
 
 
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
 class Part:
     """A registered class, as the engine builds it."""
 
     def __init__(self, cls: type, name: str | None, is_score: bool) -> None:
-        self.name = name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+        self.name = name or _snake_case(cls.__name__)
         if not re.fullmatch(r"\w+", self.name):
             raise ValueError(f"`{self.name}` cannot be a name, which has only letters, digits and _")
         hooks = ["score"] if is_score else ["adjust", "mask", "accept"]
@@ -72,7 +75,8 @@ class Part:
         if "__dataclass_fields__" not in vars(cls):
             # Without one, a dataclass gets its signature for a docstring.
             docstring = cls.__doc__
-            dataclasses.dataclass(cls).__doc__ = docstring
+            dataclasses.dataclass(cls)
+            cls.__doc__ = docstring
         self.cls, self.is_score = cls, is_score
         self._schema = json.dumps(schema_of(cls), default=os.fspath)
         self.file_keys = file_keys(cls)
@@ -143,9 +147,8 @@ def _keys_of_instance(part: Part, instance: object) -> dict[str, Any]:
     remade = vars(part.make(values))
     for name, value in vars(instance).items():
         is_changed_key = name in values and remade[name] != value
-        if is_changed_key or not (
-            name in remade or isinstance(getattr(part.cls, name, None), functools.cached_property)
-        ):
+        is_added = name not in remade and not is_cached_property(part.cls, name)
+        if is_changed_key or is_added:
             raise ValueError(f"{part.name}: `{name}` was changed after the instance was made; give it as a key")
     return values
 

@@ -67,8 +67,10 @@ class Text:
         if "messages" in self.record:
             parts.append("\n\n")
         for text, by in self._pieces:
-            struck = f'<del style="color: #c0392b" title="{html.escape(by or "")}">{html.escape(text)}</del>'
-            parts.append(html.escape(text) if by is None else struck)
+            if by is None:
+                parts.append(html.escape(text))
+            else:
+                parts.append(f'<del style="color: #c0392b" title="{html.escape(by)}">{html.escape(text)}</del>')
         if self.error:
             parts.append(f"<pre>{html.escape(self.error)}</pre>")
         # The classes keep a notebook from reading dollar signs as mathematics.

@@ -21,8 +21,8 @@ from ._settings import File, listed, to_json
 
 #: What comes before a chat's messages. They pass through the harness as JSON, so that strategies know who said what.
 _CHAT = "\0chat\0"
-#: The sampling settings that a task may have, and their strategies, in the order that transformers applies them.
-_SAMPLING = {"temperature": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
+#: The sampling settings that a task may have, in the order that transformers applies them. Each names a strategy.
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p")
 
 
 class Unloop(LM):
@@ -52,10 +52,9 @@ class Unloop(LM):
         for plugin in listed(plugins):
             _plugins.load(plugin)
         self._chain = shlex.split(strategies) if isinstance(strategies, str) else list(strategies)
-        names = [
-            spec["use"] if isinstance(spec, dict) else spec.split(":")[0] for spec in json.loads(to_json(self._chain))
-        ]
-        self._is_whole = _native.chooses_token(to_json(self._chain)) or "temperature" in names
+        chain = to_json(self._chain)
+        names = [spec["use"] if isinstance(spec, dict) else spec.split(":")[0] for spec in json.loads(chain)]
+        self._has_own_sampling = _native.chooses_token(chain) or "temperature" in names
         if unknown := sorted(settings.keys() - inspect.signature(generate).parameters.keys()):
             raise TypeError(f"unloop.generate has no {', '.join(unknown)}; see `precision`, and NAME@REVISION")
         self._settings = settings
@@ -87,11 +86,11 @@ class Unloop(LM):
     def _keywords(self, task_settings: dict[str, Any]) -> dict[str, Any]:
         task = dict(normalize_gen_kwargs(task_settings))
         keywords = {"stop": [text for text in task.pop("until") if text], "max_tokens": task.pop("max_gen_toks")}
-        if unknown := sorted(task.keys() - _SAMPLING.keys() - {"do_sample"}):
+        if unknown := sorted(task.keys() - {*_SAMPLING, "do_sample"}):
             raise ValueError(f"the task sets {', '.join(unknown)}; remove that, and say it in `strategies`")
-        sampling = [f"{name}:{task[key]}" for key, name in _SAMPLING.items() if task.get(key, 0) > 0]
+        sampling = [f"{name}:{task[name]}" for name in _SAMPLING if task.get(name, 0) > 0]
         ending = sampling if task["do_sample"] else ["greedy"]
-        return keywords | {"strategies": self._chain if self._is_whole else self._chain + ending}
+        return keywords | {"strategies": self._chain if self._has_own_sampling else self._chain + ending}
 
     def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
         if not add_generation_prompt:

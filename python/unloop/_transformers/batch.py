@@ -22,7 +22,7 @@ LAYERS = {
 }
 _STATES = ("conv_states", "recurrent_states")
 _FLAGS = ("is_conv_states_initialized", "is_recurrent_states_initialized", "has_previous_state", "conv_kernel_size")
-_LEAST_SPARE = 64
+_LEAST_SPARE_COLUMNS = 64
 
 
 def has_keys(layer: Any) -> bool:
@@ -64,7 +64,7 @@ class Batch(cache_utils.DynamicCache):
         """Gives a layer's keys or values `width` columns, and returns them. New ones are not set."""
         layer, buffer = self.layers[index], self._buffers.get((index, name))
         if buffer is None or buffer.shape[-2] < width:
-            old, spare = getattr(layer, name), max(_LEAST_SPARE, width // 8)
+            old, spare = getattr(layer, name), max(_LEAST_SPARE_COLUMNS, width // 8)
             buffer = like.new_empty((self.rows, *like.shape[1:-2], width + spare, like.shape[-1]))
             if old is not None:
                 buffer[..., : old.shape[-2], :] = old
@@ -76,8 +76,9 @@ class Batch(cache_utils.DynamicCache):
     def put(self, rows: Sequence[int], other: "Batch") -> None:
         """Overwrites these rows with those of a batch that is no wider."""
         for layer, source in zip(self.layers, other.layers, strict=True):
-            for name in ("keys", "values") if has_keys(source) else ():
-                getattr(layer, name)[rows, ..., -other.width :, :] = getattr(source, name)
+            if has_keys(source):
+                for name in "keys", "values":
+                    getattr(layer, name)[rows, ..., -other.width :, :] = getattr(source, name)
             for states, key, state in _states(layer):
                 state[rows] = getattr(source, states)[key]
 
@@ -99,6 +100,7 @@ class Place:
 
     batch: Batch
     row: int
+    #: The column after its last token.
     end: int
     length: int
     #: The batch and row that have its recurrent states: its own, or a checkpoint's.
@@ -113,30 +115,30 @@ class Place:
         return self.end == self.batch.width and self.states[0] is self.batch
 
 
-def host_of(places: Sequence[Place | None]) -> Batch | None:
+def reusable_batch(places: Sequence[Place | None]) -> Batch | None:
     """The batch in which most of these can go on where they are, if it has room for them all."""
     filled = [place for place in places if place]
     counts = collections.Counter(id(place.batch) for place in filled if place.is_in_line)
-    host = max((place.batch for place in filled), key=lambda batch: counts[id(batch)], default=None)
-    if host is None or not counts or len(filled) < len(places):
+    target = max((place.batch for place in filled), key=lambda batch: counts[id(batch)], default=None)
+    if target is None or not counts or len(filled) < len(places):
         return None
-    return host if len(places) <= host.rows and all(place.length <= host.width for place in filled) else None
+    return target if len(places) <= target.rows and all(place.length <= target.width for place in filled) else None
 
 
-def line_up(host: Batch, places: Sequence[Place]) -> list[int]:
-    """Makes `host` the batch of just these places, and returns their rows. Only those out of line are copied."""
+def line_up(target: Batch, places: Sequence[Place]) -> list[int]:
+    """Makes `target` the batch of just these places, and returns their rows. Only those out of line are copied."""
     free = set(range(len(places)))
     rows = {}
     for index, place in enumerate(places):
-        if place.batch is host and place.is_in_line and place.row in free:
+        if place.batch is target and place.is_in_line and place.row in free:
             rows[index] = place.row
             free.remove(place.row)
     if moving := [index for index in range(len(places)) if index not in rows]:
         rows |= zip(moving, sorted(free), strict=True)
-        host.put(sorted(free), gather(host.layers, [places[index] for index in moving]))
+        target.put(sorted(free), gather(target.layers, [places[index] for index in moving]))
     width = max(place.length for place in places)
-    if (len(places), width) != (host.rows, host.width):
-        host.shrink(len(places), width)
+    if (len(places), width) != (target.rows, target.width):
+        target.shrink(len(places), width)
     return [rows[index] for index in range(len(places))]
 
 

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .batch import Batch, Place, gather, host_of, line_up
+from .batch import Batch, Place, gather, line_up, reusable_batch
 from .runner import Runner
 
 
 class Reading(NamedTuple):
     id: int
     tokens: Sequence[int]
+    #: How many of the tokens the cache has already.
     held: int
+    #: How many rows of each are wanted, for the last tokens.
     logits: int
     hidden_states: int
 
@@ -62,7 +64,7 @@ class Sequences:
             for reading, rows, own_states in zip(group, logits, states, strict=True):
                 results[reading.id] = _last(rows, reading.logits), _last(own_states, reading.hidden_states)
         # One idle sequence would otherwise keep a whole old batch in memory.
-        in_use = {id(self._places[read].batch) for read in results if read in self._places}
+        in_use = {id(self._places[key].batch) for key in results if key in self._places}
         self._move_out(
             [key for key, place in self._places.items() if id(place.batch) not in in_use and place.batch.rows > 1]
         )
@@ -95,7 +97,7 @@ class Sequences:
             if reading.unread < count:
                 self.cut(reading.id, max(len(reading.tokens) - count, 0))
         places = [self._places.pop(reading.id, None) for reading in group]
-        if (batch := host_of(places)) is not None:
+        if (batch := reusable_batch(places)) is not None:
             self._move_out([key for key, place in self._places.items() if place.batch is batch])
             rows = line_up(batch, [place for place in places if place])
             group[:] = [reading for _, reading in sorted(zip(rows, group, strict=True))]
