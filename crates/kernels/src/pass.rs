@@ -85,11 +85,13 @@ impl Pass {
         let pages_needed =
             sequences.iter().flat_map(|sequence| &sequence.pages).max().map_or(0, |&id| id as usize + 1);
         let mut rows = 0;
-        let place = |sequence: Sequence| {
+        let mut placed = Vec::with_capacity(sequences.len());
+        for sequence in sequences {
+            let first_row = rows;
             rows += sequence.new;
-            (rows - sequence.new, sequence)
-        };
-        Self { sequences: sequences.into_iter().map(place).collect(), rows, pages_needed }
+            placed.push((first_row, sequence));
+        }
+        Self { sequences: placed, rows, pages_needed }
     }
 
     /// Each sequence, after the index of its first row.

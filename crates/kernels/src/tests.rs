@@ -47,7 +47,7 @@ impl<K: Kernels> Trial<'_, K> {
         *choices.choose(&mut self.rng).unwrap()
     }
 
-    /// Against the plain kernels. Against themselves in another batch, kernels get none.
+    /// How far the kernels may be from the plain ones. From themselves in another batch, they may not differ.
     fn tolerance(&self, element: Element) -> f32 {
         let rounding =
             if self.arithmetic == Arithmetic::Bf16 && element != Element::F32 { 0.04 } else { 2e-5 };

@@ -53,12 +53,14 @@ impl Pool {
 
     pub(super) fn copy_page(&mut self, from: PageId, to: PageId) {
         let (len, per_slab) = (self.page_len(), self.pages_per_slab());
-        let [(source, from), (target, to)] =
-            [from, to].map(|id| (id as usize / per_slab, id as usize % per_slab * len));
+        let locate = |page: PageId| (page as usize / per_slab, page as usize % per_slab * len);
+        let (source, from) = locate(from);
+        let (target, to) = locate(to);
         match self.slabs.get_disjoint_mut([source, target]) {
             Ok([source, target]) => {
                 target.view_mut::<f32>()[to..][..len].copy_from_slice(&source.view()[from..][..len])
             }
+            // Both pages are in one slab.
             Err(_) => self.slabs[source].view_mut::<f32>().copy_within(from..from + len, to),
         }
     }

@@ -47,10 +47,16 @@ impl Cpu {
         let on = |level, extension| Self { level, extension, arithmetic };
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = best.as_avx2().map(Level::Avx2) {
-            let dot = Bf16Dot::detect(best).filter(|_| arithmetic == Arithmetic::Bf16);
-            let avx512 = best.as_avx512().map(|_| on(best, dot.map_or(Extension::None, Extension::Bf16Dot)));
-            let skylake = Skylake::detect(best).map(|skylake| on(avx2, Extension::Skylake(skylake)));
-            return avx512.into_iter().chain(skylake).chain([on(avx2, Extension::None)]).collect();
+            let mut all = Vec::new();
+            if best.as_avx512().is_some() {
+                let dot = Bf16Dot::detect(best).filter(|_| arithmetic == Arithmetic::Bf16);
+                all.push(on(best, dot.map_or(Extension::None, Extension::Bf16Dot)));
+            }
+            if let Some(skylake) = Skylake::detect(best) {
+                all.push(on(avx2, Extension::Skylake(skylake)));
+            }
+            all.push(on(avx2, Extension::None));
+            return all;
         }
         vec![on(best, Extension::None)]
     }

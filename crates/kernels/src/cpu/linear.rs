@@ -152,11 +152,11 @@ impl LinearWork<'_> {
     #[cfg(target_arch = "x86_64")]
     fn run_bf16_dot(&self, dot: super::bf16_dot::Bf16Dot, pairs: &[f32]) {
         let mut buffer = Vec::new();
-        let rounded = dot.enable(
+        let len = dot.enable(
             #[inline(always)]
             || tile::WordFormat::words(dot, pairs, &mut buffer).len(),
         );
-        let x = &buffer.as_flattened()[..rounded];
+        let x = &buffer.as_flattened()[..len];
         parallel_for(self.tiles(), |index| {
             dot.enable(
                 #[inline(always)]

@@ -46,7 +46,7 @@ pub struct Shared<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: the only access is through `part`, whose callers keep threads to their own parts.
+// SAFETY: the only access is through `part` and `view`, whose callers let no thread use what another writes.
 unsafe impl<T: Send> Sync for Shared<'_, T> {}
 
 impl<'a, T> Shared<'a, T> {

@@ -128,8 +128,10 @@ impl Kernels for Cpu {
     }
 
     fn pool(&self, layers: usize, heads: Heads, element: Element) -> Pool {
-        let is_wider = self.has_bf16_dot() && element != Element::Bf16;
-        Pool::new(if is_wider { Self { extension: Extension::None, ..*self } } else { *self }, layers, heads)
+        // With the bf16 dot product the cache is bf16 too, which suits only a bf16 model.
+        let needs_f32_cache = self.has_bf16_dot() && element != Element::Bf16;
+        let cpu = if needs_f32_cache { Self { extension: Extension::None, ..*self } } else { *self };
+        Pool::new(cpu, layers, heads)
     }
 
     fn cheap_rows(&self) -> usize {

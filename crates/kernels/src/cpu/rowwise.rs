@@ -11,7 +11,8 @@ use crate::{Activation, Heads};
 /// Fewer values than this are not worth handing to another thread.
 pub const LEAST_SHARE: usize = 8192;
 
-/// Has `fill` write each row of the output, given its index and the input's row.
+/// Has `fill` write each row of the output, given its index and the input's row. `widths` are those of
+/// the input and the output.
 fn by_row(x: &[f32], widths: [usize; 2], fill: impl Fn(usize, &[f32], &mut [f32]) + Sync) -> Vec<f32> {
     let mut output = vec![0.0; x.len() / widths[0] * widths[1]];
     let rows = x
@@ -58,14 +59,15 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     series * f32x16::from_bits((power + 127.0).to_int::<u32x16<S>>() << 23)
 }
 
-/// Normalises the stretches that a row begins with, so many by each scaling. The rest stays as it is.
+/// Cuts each row into segments as wide as a norm. Each `(count, norm)` of `parts` normalises the next `count`
+/// of them, and the rest of the row stays as it is.
 pub(super) fn norm(level: Level, x: &[f32], width: usize, parts: &[(usize, super::NormValues)]) -> Vec<f32> {
     let parts =
         parts.iter().map(|(count, part)| (*count, (&*part.weight, part.bias.as_deref(), part.epsilon)));
-    let stretches: Vec<_> = parts.flat_map(|(count, part)| std::iter::repeat_n(part, count)).collect();
+    let segments: Vec<_> = parts.flat_map(|(count, part)| std::iter::repeat_n(part, count)).collect();
     by_row(x, [width; 2], |_, row, output| {
         output.copy_from_slice(row);
-        for (row, &(weight, bias, epsilon)) in output.chunks_mut(stretches[0].0.len()).zip(&stretches) {
+        for (row, &(weight, bias, epsilon)) in output.chunks_mut(segments[0].0.len()).zip(&segments) {
             normalise(level, row, weight, bias, epsilon);
         }
     })

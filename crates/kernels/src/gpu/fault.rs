@@ -45,6 +45,7 @@ fn cause(message: &str) -> &str {
     message.trim_start_matches("called `Result::unwrap()` on an `Err` value: ")
 }
 
+/// By the names that CubeCL gives them.
 fn is_device_thread() -> bool {
     std::thread::current().name().is_some_and(|name| name.starts_with("DSD-") || name.starts_with("DSU-"))
 }

@@ -1,4 +1,4 @@
-//! Buffers on the device: lasting ones for weights and the KV pool, and passing ones for rows.
+//! Buffers on the device: persistent ones for weights and the KV pool, and temporary ones for rows.
 
 use std::borrow::Cow;
 use std::io;
@@ -30,20 +30,20 @@ impl<R: CubeRuntime> Gpu<R> {
     }
 
     /// The memory that no program is using, where the driver says.
-    pub(super) fn free(&self) -> Option<usize> {
+    pub(super) fn free_memory(&self) -> Option<usize> {
         // Only the device's own thread has its context.
         self.client.exclusive(self.free_bytes).ok()?
     }
 
-    /// Makes a buffer of exactly this size. Passing ones are cut from blocks of up to a quarter of the device.
-    pub(super) fn lasting(
+    /// Makes a buffer of exactly this size. Temporary ones are cut from blocks of up to a quarter of the device.
+    pub(super) fn persistent(
         &self,
         shape: [usize; 2],
         dtype: DType,
         allocate: impl FnOnce(usize) -> Handle + Send,
     ) -> io::Result<CubeTensor<R>> {
         let bytes = shape[0] * shape[1] * dtype.size();
-        let most = self.largest_buffer().min(self.free().unwrap_or(usize::MAX));
+        let most = self.largest_buffer().min(self.free_memory().unwrap_or(usize::MAX));
         if bytes > most {
             let [bytes, most] = [bytes >> 20, most >> 20];
             return Err(io::Error::other(format!(
@@ -68,7 +68,7 @@ impl<R: CubeRuntime> Gpu<R> {
         let dtype = self.dtype(if is_uniform { parts[0].element } else { Element::F32 });
         let shape = [parts.iter().map(|part| part.outputs).sum(), parts[0].inputs];
         let bytes = parts.iter().map(|part| bytes_as(dtype, part)).collect::<Vec<_>>().concat();
-        self.lasting(shape, dtype, |_| self.client.create(Bytes::from_bytes_vec(bytes)))
+        self.persistent(shape, dtype, |_| self.client.create(Bytes::from_bytes_vec(bytes)))
     }
 
     pub(super) fn empty(&self, shape: [usize; 2], dtype: DType) -> CubeTensor<R> {

@@ -30,7 +30,7 @@ pub use self::device::wgpu;
 use self::fault::Faults;
 use self::linear::Addends;
 use self::pool::Pool;
-pub use self::selection::{BestRequest, Change, Found, SelectionReply, SelectionRequest};
+pub use self::selection::{BestRequest, Change, Selected, SelectionReply, SelectionRequest};
 use crate::{
     Activation, Attention, Element, Heads, Input, Kernels, Norm, PageId, Pass, Rows, Stored, Vector,
 };

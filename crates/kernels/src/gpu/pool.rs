@@ -30,7 +30,8 @@ impl<R: CubeRuntime> Pool<R> {
     pub(super) fn new(gpu: &Gpu<R>, layers: usize, heads: Heads, dtype: DType) -> Self {
         let page_len = 2 * PAGE_TOKENS * heads.keys * heads.dim;
         // The other half is for a pass's rows and logits, and for a second model.
-        let layer_bytes = gpu.free().map_or(usize::MAX, |free| free / 2 / layers).min(gpu.largest_buffer());
+        let layer_bytes =
+            gpu.free_memory().map_or(usize::MAX, |free| free / 2 / layers).min(gpu.largest_buffer());
         Self {
             heads,
             layers: (0..layers).map(|_| gpu.empty([1, page_len], dtype)).collect(),
@@ -70,7 +71,7 @@ impl<R: CubeRuntime> Pool<R> {
         for layer in self.layers.iter_mut().filter(|layer| dims(layer)[0] < pages_needed) {
             let [pages, page_len] = dims(layer);
             let grown = pages_needed.max((2 * pages).max(FIRST_PAGES).min(self.most_pages));
-            let larger = gpu.lasting([grown, page_len], layer.dtype, |bytes| gpu.client.empty(bytes))?;
+            let larger = gpu.persistent([grown, page_len], layer.dtype, |bytes| gpu.client.empty(bytes))?;
             let (count, dim) = gpu.spread(pages * page_len);
             copy_all::launch(&gpu.client, count, dim, array(layer), array(&larger), layer.dtype.into());
             *layer = larger;

@@ -65,18 +65,25 @@ pub enum SelectionReply {
     /// Ties go to the lower column, and NaN beats any number.
     Best {
         /// The two greatest before the changes, if the row has two.
-        before: Vec<Found>,
+        before: Vec<Selected>,
         /// The greatest after them.
-        after: Vec<Found>,
+        after: Vec<Selected>,
         /// If a temperature was given.
         log_sum: Option<f64>,
     },
 }
 
-/// A column, its value, and its value before the changes.
-pub type Found = (u32, f32, f32);
+/// One of the greatest values of a row.
+pub struct Selected {
+    /// Where it is in the row.
+    pub column: u32,
+    /// What it was ranked by.
+    pub value: f32,
+    /// Its value before the changes.
+    pub unchanged: f32,
+}
 
-/// A row's reply is a list of places, each with the bits of a [`Found`]. The two from before the changes come
+/// A row's reply is a list of places, each with the bits of a [`Selected`]. The two from before the changes come
 /// first, and the last place has the sum.
 const PLACE_WORDS: usize = 3;
 const PLACES_BEFORE: usize = 2;
@@ -87,13 +94,16 @@ fn best_reply(
     count: usize,
     temperature: Option<f32>,
 ) -> SelectionReply {
-    let found = |&[column, value, unchanged]: &[u32; PLACE_WORDS]| {
-        (column, f32::from_bits(value), f32::from_bits(unchanged))
+    let selected = |&[column, value, unchanged]: &[u32; PLACE_WORDS]| Selected {
+        column,
+        value: f32::from_bits(value),
+        unchanged: f32::from_bits(unchanged),
     };
-    let [greatest, sum] = [places[PLACES_BEFORE][1], places[places.len() - 1][0]].map(f32::from_bits);
+    let greatest = f32::from_bits(places[PLACES_BEFORE][1]);
+    let sum = f32::from_bits(places[places.len() - 1][0]);
     SelectionReply::Best {
-        before: places[..PLACES_BEFORE.min(width)].iter().map(found).collect(),
-        after: places[PLACES_BEFORE..][..count.min(width)].iter().map(found).collect(),
+        before: places[..PLACES_BEFORE.min(width)].iter().map(selected).collect(),
+        after: places[PLACES_BEFORE..][..count.min(width)].iter().map(selected).collect(),
         log_sum: temperature.map(|temperature| f64::from(greatest / temperature) + f64::from(sum).ln()),
     }
 }
@@ -109,7 +119,9 @@ impl<R: CubeRuntime> Gpu<R> {
             |request: &SelectionRequest<R>| request.best.as_ref().map(|best| (best.count, best.temperature));
         let wanted: Vec<_> = requests.iter().map(wanted).collect();
         let width = requests[0].rows.dims()[1];
-        let places = PLACES_BEFORE + wanted.iter().flatten().fold(1, |most, best| best.0.max(most)) + 1;
+        let longest_list = wanted.iter().flatten().map(|&(count, _)| count).max().unwrap_or(0);
+        // The sum is taken relative to the greatest value, so that always has a place.
+        let places = PLACES_BEFORE + longest_list.max(1) + 1;
         let has_whole_rows = !whole.is_empty();
         let read = self.run(|| {
             let best = (!narrow.is_empty()).then(|| self.best(&narrow, places).handle);

@@ -63,10 +63,10 @@ fn answer(reply: SelectionReply) -> Answer {
         SelectionReply::Best { before, after, log_sum } => Answer::Narrowed(Shortlist {
             best: after
                 .into_iter()
-                .map(|(token, logit, unedited)| Listed { token, logit, unedited })
+                .map(|best| Listed { token: best.column, logit: best.value, unedited: best.unchanged })
                 .collect(),
-            favourite: (before[0].0, before[0].1),
-            runner_up: before.get(1).map_or(f32::NEG_INFINITY, |found| found.1),
+            favourite: (before[0].column, before[0].value),
+            runner_up: before.get(1).map_or(f32::NEG_INFINITY, |second| second.value),
             log_normaliser: log_sum,
         }),
     }
