@@ -27,14 +27,16 @@ pub struct HubCache {
 }
 
 /// Puts what `make` makes at `path`, in one step for any reader.
-fn put(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+fn put_atomically(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let draft = draft_of(path);
-    make(&draft).and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    let temporary = temporary_path(path);
+    make(&temporary)
+        .and_then(|()| fs::rename(&temporary, path))
+        .inspect_err(|_| drop(fs::remove_file(&temporary)))
 }
 
 /// A name that no other process, on any machine, is using.
-fn draft_of(path: &Path) -> PathBuf {
+fn temporary_path(path: &Path) -> PathBuf {
     path.with_added_extension(format!("{:016x}.incomplete", rand::random::<u64>()))
 }
 
@@ -70,8 +72,9 @@ impl HubCache {
     /// Only a commit lacks a file for good. The note saves a request, so a cache that cannot take it will do.
     pub fn note_absent(&self, revision: &str, file: &str) {
         if is_hex(revision, 40) {
-            let _ =
-                put(&self.folder.join(".no_exist").join(revision).join(file), |draft| fs::write(draft, ""));
+            let _ = put_atomically(&self.folder.join(".no_exist").join(revision).join(file), |temporary| {
+                fs::write(temporary, "")
+            });
         }
     }
 
@@ -90,7 +93,7 @@ impl HubCache {
         let is_sound =
             has_digest(blob, &blob.file_name().unwrap_or_default().to_string_lossy()).unwrap_or(false);
         if is_sound {
-            let _ = put(&seal, |draft| fs::write(draft, state));
+            let _ = put_atomically(&seal, |temporary| fs::write(temporary, state));
         }
         is_sound
     }
@@ -105,7 +108,7 @@ impl HubCache {
     ) -> Result<PathBuf, Fault> {
         let blob = self.folder.join("blobs").join(&listing.etag);
         let unwritable = |error: io::Error| {
-            Fault::Lasting(failure!("cannot write to {}", self.folder.display()).because(error))
+            Fault::Permanent(failure!("cannot write to {}", self.folder.display()).because(error))
         };
         fs::create_dir_all(self.folder.join("blobs")).map_err(unwritable)?;
 
@@ -115,21 +118,28 @@ impl HubCache {
         let is_locked = lock.as_ref().is_ok_and(|lock| lock.lock().is_ok());
         if !self.is_sound(&blob) {
             // The next download under the lock overwrites what a killed one left.
-            let draft =
-                if is_locked { blob.with_added_extension("unloop.incomplete") } else { draft_of(&blob) };
-            download(&draft).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+            let temporary = if is_locked {
+                blob.with_added_extension("unloop.incomplete")
+            } else {
+                temporary_path(&blob)
+            };
+            download(&temporary).inspect_err(|_| drop(fs::remove_file(&temporary)))?;
             let (seal, state) =
-                fs::rename(&draft, &blob).and_then(|()| self.seal(&blob)).map_err(unwritable)?;
-            put(&seal, |draft| fs::write(draft, state)).map_err(unwritable)?;
+                fs::rename(&temporary, &blob).and_then(|()| self.seal(&blob)).map_err(unwritable)?;
+            put_atomically(&seal, |temporary| fs::write(temporary, state)).map_err(unwritable)?;
         }
 
         let path = self.folder.join("snapshots").join(&listing.commit).join(file);
         let target = format!("{}blobs/{}", "../".repeat(2 + file.matches('/').count()), listing.etag);
-        put(&path, |draft| link(&target, draft).or_else(|_| fs::copy(&blob, draft).map(drop)))
-            .map_err(unwritable)?;
+        put_atomically(&path, |temporary| {
+            link(&target, temporary).or_else(|_| fs::copy(&blob, temporary).map(drop))
+        })
+        .map_err(unwritable)?;
         if revision != listing.commit {
-            put(&self.folder.join("refs").join(revision), |draft| fs::write(draft, &listing.commit))
-                .map_err(unwritable)?;
+            put_atomically(&self.folder.join("refs").join(revision), |temporary| {
+                fs::write(temporary, &listing.commit)
+            })
+            .map_err(unwritable)?;
         }
         Ok(path)
     }

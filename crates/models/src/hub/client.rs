@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -17,8 +17,8 @@ use crate::environment::{seconds, variable};
 use crate::network::root_cause;
 
 /// How long the Hub may send nothing, unless `UNLOOP_HUB_TIMEOUT` says otherwise.
-const SILENCE: Duration = Duration::from_secs(45);
-const CONNECTING: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(45);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pauses before each new attempt, unless the Hub names its own.
 const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -28,17 +28,17 @@ pub enum Fault {
     /// No connection could be made.
     Unreachable(String),
     /// Another attempt may succeed.
-    Passing {
+    Transient {
         cause: String,
         retry_after: Option<Duration>,
-        is_silence: bool,
+        is_timeout: bool,
     },
-    Lasting(Error),
+    Permanent(Error),
 }
 
 impl Fault {
-    fn passing(cause: String) -> Self {
-        Self::Passing { cause, retry_after: None, is_silence: false }
+    fn transient(cause: String) -> Self {
+        Self::Transient { cause, retry_after: None, is_timeout: false }
     }
 }
 
@@ -49,7 +49,7 @@ impl From<reqwest::Error> for Fault {
             Self::Unreachable(format!("the Hub cannot be reached ({cause}); check the network"))
         } else {
             let cause = format!("the Hub stopped answering ({cause}); check the network");
-            Self::Passing { cause, retry_after: None, is_silence: error.is_timeout() }
+            Self::Transient { cause, retry_after: None, is_timeout: error.is_timeout() }
         }
     }
 }
@@ -64,24 +64,23 @@ pub struct Listing {
 pub struct Client {
     url: Url,
     token: Option<String>,
-    silence: Duration,
+    read_timeout: Duration,
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-/// Silence costs a whole time-out, so it gets only a second chance.
 fn with_retries<T>(mut attempt: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
-    for (tried, usual) in PAUSES.into_iter().enumerate() {
-        match attempt() {
-            Err(Fault::Passing { retry_after, is_silence, .. })
-                if retry_after.is_none_or(|pause| pause <= LONGEST_PAUSE) && !(is_silence && tried > 0) =>
-            {
-                std::thread::sleep(retry_after.unwrap_or(usual))
-            }
-            outcome => return outcome,
+    for (retries, usual_pause) in PAUSES.into_iter().enumerate() {
+        let outcome = attempt();
+        let Err(Fault::Transient { retry_after, is_timeout, .. }) = &outcome else { return outcome };
+        let pause = retry_after.unwrap_or(usual_pause);
+        // A time-out is slow to come, so it gets only a second chance.
+        if pause > LONGEST_PAUSE || (*is_timeout && retries > 0) {
+            return outcome;
         }
+        std::thread::sleep(pause);
     }
     attempt()
 }
@@ -90,27 +89,25 @@ impl Client {
     pub fn new<'a>(address: impl Iterator<Item = &'a str>) -> Result<Self, Fault> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".to_owned());
         let invalid =
-            || Fault::Lasting(mistake!("HF_ENDPOINT is not an address like https://huggingface.co"));
+            || Fault::Permanent(mistake!("HF_ENDPOINT is not an address like https://huggingface.co"));
         let mut url = Url::parse(&endpoint).map_err(|_| invalid())?;
         url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(address);
 
         let saved = || {
-            std::fs::read_to_string(
-                variable("HF_TOKEN_PATH").map_or_else(|| home().join("token"), Into::into),
-            )
-            .ok()
+            let path = variable("HF_TOKEN_PATH").map_or_else(|| home().join("token"), PathBuf::from);
+            std::fs::read_to_string(path).ok()
         };
         let token = variable("HF_TOKEN").or_else(saved).map(|token| token.trim().to_owned());
-        let silence = seconds("UNLOOP_HUB_TIMEOUT").map_err(Fault::Lasting)?.unwrap_or(SILENCE);
-        Ok(Self { url, token, silence })
+        let read_timeout = seconds("UNLOOP_HUB_TIMEOUT").map_err(Fault::Permanent)?.unwrap_or(READ_TIMEOUT);
+        Ok(Self { url, token, read_timeout })
     }
 
     /// The time-out holds for each read. On a redirect to another host, the token is left out.
     fn send(&self, method: Method, redirects: Policy) -> Result<Response, Fault> {
         let client = reqwest::blocking::Client::builder()
             .user_agent(concat!("unloop/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECTING.min(self.silence))
-            .timeout(self.silence)
+            .connect_timeout(CONNECT_TIMEOUT.min(self.read_timeout))
+            .timeout(self.read_timeout)
             .redirect(redirects)
             .build()?;
         let mut request = client.request(method, self.url.clone()).header("accept-encoding", "identity");
@@ -138,10 +135,10 @@ impl Client {
         })
     }
 
-    /// Fills `draft` with the file, and checks its length and its digest.
-    pub fn download(&self, name: &str, listing: &Listing, draft: &Path) -> Result<(), Fault> {
+    /// Fills `temporary` with the file, and checks its length and its digest.
+    pub fn download(&self, name: &str, listing: &Listing, temporary: &Path) -> Result<(), Fault> {
         let unwritable = |error: std::io::Error| {
-            Fault::Lasting(failure!("cannot write {}", draft.display()).because(error))
+            Fault::Permanent(failure!("cannot write {}", temporary.display()).because(error))
         };
         with_retries(|| {
             let response = self.send(Method::GET, Policy::limited(MOST_REDIRECTS))?;
@@ -151,16 +148,16 @@ impl Client {
             let bar = progress_bar(name, listing.size);
             let mut body =
                 bar.wrap_read(response).take(listing.size.map_or(u64::MAX, |size| size.saturating_add(1)));
-            let mut file = File::create(draft).map_err(unwritable)?;
+            let mut file = File::create(temporary).map_err(unwritable)?;
             let mut buffer = vec![0; 1 << 20];
             while let len @ 1.. = body.read(&mut buffer).map_err(broken_off)? {
                 file.write_all(&buffer[..len]).map_err(unwritable)?;
             }
             let size = file.sync_all().and_then(|()| file.metadata()).map_err(unwritable)?.len();
             if listing.size.is_some_and(|listed| listed != size)
-                || !has_digest(draft, &listing.etag).map_err(unwritable)?
+                || !has_digest(temporary, &listing.etag).map_err(unwritable)?
             {
-                return Err(Fault::passing(
+                return Err(Fault::transient(
                     "what the Hub sent is not the file that it lists; try again later".to_owned(),
                 ));
             }
@@ -179,7 +176,7 @@ fn listing(response: &Response) -> Result<Listing, Fault> {
         |text: Option<&str>| text.filter(|text| is_safe_path(text) && !text.contains('/')).map(str::to_owned);
     match (name(header(response, "x-repo-commit")), name(etag)) {
         (Some(commit), Some(etag)) => Ok(Listing { commit, etag, size }),
-        _ => Err(Fault::Lasting(failure!(
+        _ => Err(Fault::Permanent(failure!(
             "the answer did not come from the Hub; check HF_ENDPOINT and any proxy"
         ))),
     }
@@ -188,36 +185,32 @@ fn listing(response: &Response) -> Result<Listing, Fault> {
 fn refusal(response: &Response) -> Fault {
     let status = response.status();
     match (status.as_u16(), header(response, "x-error-code")) {
-        (_, Some("RevisionNotFound")) => Fault::Lasting(mistake!("the Hub has no such revision of it")),
-        (401 | 403, _) | (_, Some("RepoNotFound" | "GatedRepo")) => Fault::Lasting(mistake!(
+        (_, Some("RevisionNotFound")) => Fault::Permanent(mistake!("the Hub has no such revision of it")),
+        (401 | 403, _) | (_, Some("RepoNotFound" | "GatedRepo")) => Fault::Permanent(mistake!(
             "the Hub has nothing by this name that you may read; check the spelling, and if it is gated or private, set HF_TOKEN"
         )),
-        (408 | 429 | 500.., _) => Fault::Passing {
+        (408 | 429 | 500.., _) => Fault::Transient {
             cause: format!("the Hub answered {status}; try again later"),
             retry_after: header(response, "retry-after").and_then(pause),
-            is_silence: false,
+            is_timeout: false,
         },
-        _ => Fault::Lasting(failure!("the Hub answered {status}")),
+        _ => Fault::Permanent(failure!("the Hub answered {status}")),
     }
 }
 
 /// `Retry-After` gives seconds or a date.
 fn pause(retry_after: &str) -> Option<Duration> {
-    let until_date = || {
-        Some(
-            httpdate::parse_http_date(retry_after)
-                .ok()?
-                .duration_since(SystemTime::now())
-                .unwrap_or_default(),
-        )
-    };
-    retry_after.trim().parse().ok().map(Duration::from_secs).or_else(until_date)
+    if let Ok(seconds) = retry_after.trim().parse::<u64>() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let date = httpdate::parse_http_date(retry_after).ok()?;
+    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 fn broken_off(error: std::io::Error) -> Fault {
     match error.downcast::<reqwest::Error>() {
         Ok(error) => error.into(),
-        Err(error) => Fault::passing(format!("the download broke off ({error}); check the network")),
+        Err(error) => Fault::transient(format!("the download broke off ({error}); check the network")),
     }
 }
 

@@ -95,12 +95,12 @@ impl Repository {
             Err(Fault::Unreachable(cause)) if !is_damaged => {
                 if_unreachable(failure!("{file} {state}, and {cause}"))
             }
-            Err(Fault::Unreachable(cause) | Fault::Passing { cause, .. }) => {
+            Err(Fault::Unreachable(cause) | Fault::Transient { cause, .. }) => {
                 Err(failure!("{file} {state}, and {cause}"))
             }
             // A gated model stays usable from the cache once its token has gone.
-            Err(Fault::Lasting(error)) if error.is_mistake() && !is_damaged => if_unreachable(error),
-            Err(Fault::Lasting(error)) => Err(error),
+            Err(Fault::Permanent(error)) if error.is_mistake() && !is_damaged => if_unreachable(error),
+            Err(Fault::Permanent(error)) => Err(error),
         }
     }
 
@@ -112,8 +112,9 @@ impl Repository {
             self.cache.note_absent(&self.revision, file);
             return Ok(None);
         };
-        let path =
-            self.cache.add(&self.revision, file, &listing, |draft| client.download(file, &listing, draft))?;
+        let path = self
+            .cache
+            .add(&self.revision, file, &listing, |temporary| client.download(file, &listing, temporary))?;
         Ok(Some(path))
     }
 }

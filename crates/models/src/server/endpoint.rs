@@ -15,11 +15,11 @@ use crate::environment::{seconds, variable};
 use crate::network::root_cause;
 
 /// How long a server may send nothing, or stay down, unless `UNLOOP_SERVER_TIMEOUT` says otherwise.
-const PATIENCE: Duration = Duration::from_secs(600);
-const CONNECTING: Duration = Duration::from_secs(10);
-const WHILE_LOADING: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_secs(600);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSE_WHILE_BUSY: Duration = Duration::from_millis(500);
 /// In bytes, of what a server says went wrong.
-const LONGEST_COMPLAINT: usize = 400;
+const LONGEST_MESSAGE: usize = 400;
 
 pub enum Fault {
     /// No connection could be made.
@@ -28,12 +28,12 @@ pub enum Fault {
     Busy(Error),
     /// The request broke off. Another attempt may succeed, unless the request is the cause.
     Broken(Error),
-    Lasting(Error),
+    Permanent(Error),
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let (Fault::Unreachable(error) | Fault::Busy(error) | Fault::Broken(error) | Fault::Lasting(error)) =
+        let (Fault::Unreachable(error) | Fault::Busy(error) | Fault::Broken(error) | Fault::Permanent(error)) =
             fault;
         error
     }
@@ -44,7 +44,7 @@ pub struct Endpoint {
     client: Client,
     key: Option<String>,
     key_variable: &'static str,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl std::fmt::Display for Endpoint {
@@ -63,17 +63,17 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let patience = seconds("UNLOOP_SERVER_TIMEOUT")?.unwrap_or(PATIENCE);
+        let timeout = seconds("UNLOOP_SERVER_TIMEOUT")?.unwrap_or(TIMEOUT);
         // The time-out holds for each read.
         let client = Client::builder()
             .default_headers(headers)
             .no_proxy()
             .redirect(Policy::none())
-            .connect_timeout(CONNECTING)
-            .timeout(patience)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(timeout)
             .build()
             .map_err(|error| failure!("cannot set up HTTP").because(error))?;
-        Ok(Self { url, client, key, key_variable, patience })
+        Ok(Self { url, client, key, key_variable, timeout })
     }
 
     /// Makes an attempt again for as long as the server is loading or busy.
@@ -81,7 +81,9 @@ impl Endpoint {
         let started = Instant::now();
         loop {
             match attempt() {
-                Err(Fault::Busy(_)) if started.elapsed() < self.patience => std::thread::sleep(WHILE_LOADING),
+                Err(Fault::Busy(_)) if started.elapsed() < self.timeout => {
+                    std::thread::sleep(PAUSE_WHILE_BUSY)
+                }
                 outcome => return Ok(outcome?),
             }
         }
@@ -95,12 +97,12 @@ impl Endpoint {
         self.parse(&self.body(self.send_json(path, body)?)?)
     }
 
-    /// Posts, and gives `hear` each server-sent event until it returns false or the server says it is done.
+    /// Posts, and gives `on_event` each server-sent event until it returns false or the server says it is done.
     pub fn stream<T: DeserializeOwned>(
         &self,
         path: &str,
         body: &Value,
-        mut hear: impl FnMut(T) -> Result<bool, Fault>,
+        mut on_event: impl FnMut(T) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
         for line in BufReader::new(self.send_json(path, body)?).split(b'\n') {
             let line = line.map_err(|error| self.broken(&root_cause(&error)))?;
@@ -113,7 +115,7 @@ impl Endpoint {
                 let status = code.and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
                 return Err(self.refusal(path, status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), data));
             }
-            if !hear(self.parse(data)?)? {
+            if !on_event(self.parse(data)?)? {
                 return Ok(());
             }
         }
@@ -161,7 +163,7 @@ impl Endpoint {
     /// For an answer that is not as its API says.
     pub fn unexpected(&self, detail: &str) -> Fault {
         let detail = self.quoted(detail);
-        Fault::Lasting(mistake!(
+        Fault::Permanent(mistake!(
             "{self} does not answer as this kind of server does ({detail}); check the URL"
         ))
     }
@@ -172,26 +174,26 @@ impl Endpoint {
 
     fn refusal(&self, path: &str, status: StatusCode, body: &[u8]) -> Fault {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let complaint =
+        let message =
             self.quoted(json["error"]["message"].as_str().unwrap_or(&String::from_utf8_lossy(body)));
         match status.as_u16() {
             401 | 403 if self.key.is_none() => {
-                Fault::Lasting(mistake!("{self} wants a key; set {}", self.key_variable))
+                Fault::Permanent(mistake!("{self} wants a key; set {}", self.key_variable))
             }
-            401 | 403 => Fault::Lasting(mistake!("{self} refuses the key in {}", self.key_variable)),
+            401 | 403 => Fault::Permanent(mistake!("{self} refuses the key in {}", self.key_variable)),
             300..=399 => {
-                Fault::Lasting(mistake!("{self} redirects elsewhere; give the URL of the server itself"))
+                Fault::Permanent(mistake!("{self} redirects elsewhere; give the URL of the server itself"))
             }
             404 | 405 => self.unexpected(&format!("/{path}: {status}")),
-            429 | 502..=504 => Fault::Busy(failure!("{self} is not ready ({status}): {complaint}")),
-            408 | 500.. => Fault::Broken(failure!("{self} failed ({status}): {complaint}")),
-            _ => Fault::Lasting(mistake!("{self} refuses the request ({status}): {complaint}")),
+            429 | 502..=504 => Fault::Busy(failure!("{self} is not ready ({status}): {message}")),
+            408 | 500.. => Fault::Broken(failure!("{self} failed ({status}): {message}")),
+            _ => Fault::Permanent(mistake!("{self} refuses the request ({status}): {message}")),
         }
     }
 
     /// A server's own words, which may repeat the key.
     fn quoted(&self, text: &str) -> String {
         let text = self.key.as_ref().map_or(text.to_owned(), |key| text.replace(key, "[key]"));
-        text[..text.floor_char_boundary(LONGEST_COMPLAINT)].trim().to_owned()
+        text[..text.floor_char_boundary(LONGEST_MESSAGE)].trim().to_owned()
     }
 }

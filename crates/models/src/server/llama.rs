@@ -82,7 +82,7 @@ impl Api for LlamaServer {
         let probe = json!({"prompt": [0], "n_predict": 1, "chat_parser": NO_PARSER});
         let settings = &endpoint.post::<Value>("completion", &probe)?["generation_settings"];
         if settings["grammar"].as_str().is_some_and(|grammar| !grammar.is_empty()) {
-            return Err(Fault::Lasting(mistake!(
+            return Err(Fault::Permanent(mistake!(
                 "{endpoint} holds every text to a grammar; start it without one"
             )));
         }

@@ -20,7 +20,7 @@ pub use self::address::may_hold_secret;
 use self::api::{Api, Description};
 use self::endpoint::Endpoint;
 use self::llama::LlamaServer;
-use self::pool::Pool;
+use self::pool::ServerPool;
 use self::vllm::Vllm;
 use crate::checkpoint::Checkpoint;
 use crate::options::Options;
@@ -31,19 +31,19 @@ inventory::submit!(Registration(loader::<Vllm>));
 
 fn loader<A: Api>() -> Loader {
     Loader::new(A::SCHEME, load::<A>).with_outline(|name| {
-        let found = Found::new::<A>(name)?;
-        Ok((found.vocabulary.clone(), found.context()))
+        let deployment = Deployment::connect::<A>(name)?;
+        Ok((deployment.vocabulary.clone(), deployment.context()))
     })
 }
 
 /// The servers that a name lists, and what they say of their model.
-struct Found {
+struct Deployment {
     servers: Vec<(Endpoint, Description)>,
     vocabulary: Arc<Vocabulary>,
 }
 
-impl Found {
-    fn new<A: Api>(name: &str) -> Result<Self> {
+impl Deployment {
+    fn connect<A: Api>(name: &str) -> Result<Self> {
         let Address { urls, tokenizer } = Address::parse(name, A::KEY_VARIABLE)?;
         let mut servers: Vec<(Endpoint, Description)> = Vec::new();
         for url in urls {
@@ -88,15 +88,15 @@ impl Found {
 
 fn load<A: Api>(name: &str, options: Options) -> Result<AnyModel> {
     options.refuse_int8("a server")?;
-    let found = Found::new::<A>(name)?;
-    let (context, provenance) = (found.context(), found.provenance(A::SCHEME));
-    let Found { servers, vocabulary } = found;
+    let deployment = Deployment::connect::<A>(name)?;
+    let (context, provenance) = (deployment.context(), deployment.provenance(A::SCHEME));
+    let Deployment { servers, vocabulary } = deployment;
     let api = A::new(&vocabulary, &servers[0].1);
     let mut top_tokens = usize::MAX;
     for (endpoint, _) in &servers {
         checks::check_tokenizer(&api, endpoint, &vocabulary)?;
         top_tokens = top_tokens.min(checks::most_top_tokens(&api, endpoint, &vocabulary)?);
     }
-    let server = Arc::new(Pool::new(api, servers, vocabulary.clone(), top_tokens));
+    let server = Arc::new(ServerPool::new(api, servers, vocabulary.clone(), top_tokens));
     Ok(AnyModel::new(ServerModel { server, vocabulary, context, provenance }))
 }

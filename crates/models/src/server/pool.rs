@@ -6,14 +6,14 @@ use unloop_core::{Abilities, Continuation, Result, Seat, Served, Server, Sink, V
 
 use super::api::{Api, Description};
 use super::endpoint::{Endpoint, Fault};
-use super::slots::{Slots, Taken};
+use super::slots::{Slots, TakenSlot};
 
 /// The texts that a server without slots is sent at most. `--batch` sets how many it gets.
 const MOST_TEXTS: usize = 1024;
 /// A request that breaks off this often, with no token, may itself be what breaks the server.
 const ATTEMPTS: usize = 6;
 
-pub struct Pool<A> {
+pub struct ServerPool<A> {
     api: A,
     servers: Vec<(Endpoint, Description)>,
     vocabulary: Arc<Vocabulary>,
@@ -21,7 +21,7 @@ pub struct Pool<A> {
     abilities: Abilities,
 }
 
-impl<A: Api> Pool<A> {
+impl<A: Api> ServerPool<A> {
     pub fn new(
         api: A,
         servers: Vec<(Endpoint, Description)>,
@@ -32,7 +32,7 @@ impl<A: Api> Pool<A> {
             servers.iter().map(|(_, server)| server.slots.unwrap_or(MOST_TEXTS)).collect();
         let texts = counts.iter().sum();
         let abilities = Abilities { texts, top_tokens, biases: A::BIASES, has_filters: A::has_filters };
-        Self { slots: Slots::new(&counts, servers[0].0.patience), api, servers, vocabulary, abilities }
+        Self { slots: Slots::new(&counts, servers[0].0.timeout), api, servers, vocabulary, abilities }
     }
 
     fn serve(&self, request: &Arc<Continuation>, seat: &Weak<Seat>, sink: &Sink) -> Result<()> {
@@ -40,12 +40,15 @@ impl<A: Api> Pool<A> {
         while let Some(slot) = self.slots.take(seat, request, || sink.is_wanted())? {
             match self.attempt(&slot, request, sink) {
                 Ok(()) => break,
-                Err(Fault::Lasting(error)) => return Err(error),
-                Err(Fault::Broken(error)) if broken + 1 == ATTEMPTS => return Err(error),
-                Err(fault) => {
-                    broken += usize::from(matches!(fault, Fault::Broken(_)));
-                    slot.failed(fault.into());
+                Err(Fault::Permanent(error)) => return Err(error),
+                Err(Fault::Broken(error)) => {
+                    broken += 1;
+                    if broken == ATTEMPTS {
+                        return Err(error);
+                    }
+                    slot.failed(error);
                 }
+                Err(Fault::Unreachable(error) | Fault::Busy(error)) => slot.failed(error),
             }
             // The text keeps what has come, and asks again from there.
             if !sink.is_empty() {
@@ -55,13 +58,13 @@ impl<A: Api> Pool<A> {
         Ok(())
     }
 
-    fn attempt(&self, slot: &Taken, request: &Continuation, sink: &Sink) -> Result<(), Fault> {
+    fn attempt(&self, slot: &TakenSlot, request: &Continuation, sink: &Sink) -> Result<(), Fault> {
         let (endpoint, known) = &self.servers[slot.server];
         if slot.follows_outage {
             let now = A::describe(endpoint, Some(&known.model))?;
             if now.weights != known.weights || now.context < known.context {
                 let changed = failure!("{endpoint} came back with another model, or a shorter context");
-                return Err(Fault::Lasting(changed));
+                return Err(Fault::Permanent(changed));
             }
         }
 
@@ -80,7 +83,7 @@ impl<A: Api> Pool<A> {
         self.api.complete(endpoint, known.slots.map(|_| slot.number), request, &mut deliver)?;
         match unknown {
             Some(token) => {
-                Err(Fault::Lasting(failure!("{endpoint} drew token {token}, which the tokenizer lacks")))
+                Err(Fault::Permanent(failure!("{endpoint} drew token {token}, which the tokenizer lacks")))
             }
             None => Ok(()),
         }
@@ -95,7 +98,7 @@ impl<A: Api> Pool<A> {
     }
 }
 
-impl<A: Api> Server for Pool<A> {
+impl<A: Api> Server for ServerPool<A> {
     fn abilities(&self) -> Abilities {
         self.abilities
     }

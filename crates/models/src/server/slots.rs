@@ -22,6 +22,13 @@ struct Slot {
     idle_since: Option<Instant>,
 }
 
+impl Slot {
+    /// Whether a text that has not ended has its seat here.
+    fn has_text(&self) -> bool {
+        self.seat.strong_count() > 0
+    }
+}
+
 /// A server's failures since it last served a request.
 struct Outage {
     since: Instant,
@@ -42,11 +49,11 @@ pub struct Slots {
     state: Mutex<State>,
     freed: Condvar,
     /// How long every server may be down before requests fail.
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// A slot, for the length of one request.
-pub struct Taken<'a> {
+pub struct TakenSlot<'a> {
     slots: &'a Slots,
     index: usize,
     pub server: usize,
@@ -57,18 +64,19 @@ pub struct Taken<'a> {
 
 impl Slots {
     /// `counts` has each server's number of slots.
-    pub fn new(counts: &[usize], patience: Duration) -> Self {
+    pub fn new(counts: &[usize], timeout: Duration) -> Self {
         let idle_since = Some(Instant::now());
-        let slot =
-            |server, number| Slot { server, number, seat: Weak::new(), last_request: None, idle_since };
-        let of_server =
-            |(server, &count): (usize, &usize)| (0..count).map(move |number| slot(server, number));
-        let slots = counts.iter().enumerate().flat_map(of_server).collect();
+        let mut slots = Vec::new();
+        for (server, &count) in counts.iter().enumerate() {
+            for number in 0..count {
+                slots.push(Slot { server, number, seat: Weak::new(), last_request: None, idle_since });
+            }
+        }
         let outages = counts.iter().map(|_| None).collect();
         Self {
             state: Mutex::new(State { slots, outages, last_token: Instant::now() }),
             freed: Condvar::new(),
-            patience,
+            timeout,
         }
     }
 
@@ -82,7 +90,7 @@ impl Slots {
         seat: &Weak<Seat>,
         request: &Arc<Continuation>,
         is_wanted: impl Fn() -> bool,
-    ) -> Result<Option<Taken<'_>>> {
+    ) -> Result<Option<TakenSlot<'_>>> {
         let mut state = self.lock();
         while is_wanted() {
             if let Some(index) = state.choose(seat, request) {
@@ -94,9 +102,9 @@ impl Slots {
                 state.slots[index] =
                     Slot { server, number, seat: seat.clone(), last_request, idle_since: None };
                 let follows_outage = state.outages[server].is_some();
-                return Ok(Some(Taken { slots: self, index, server, number, follows_outage }));
+                return Ok(Some(TakenSlot { slots: self, index, server, number, follows_outage }));
             }
-            state.check_outages(self.patience)?;
+            state.check_outages(self.timeout)?;
             state = self.freed.wait_timeout(state, LOOK_AGAIN).expect("nothing panics with the slots held").0;
         }
         Ok(None)
@@ -114,16 +122,16 @@ impl State {
         }
 
         let mut texts = vec![0; self.outages.len()];
-        for slot in &self.slots {
-            texts[slot.server] += usize::from(slot.seat.strong_count() > 0);
+        for slot in self.slots.iter().filter(|slot| slot.has_text()) {
+            texts[slot.server] += 1;
         }
-        let is_free = |slot: &Slot| {
-            slot.idle_since.is_some_and(|since| slot.seat.strong_count() == 0 || now - since > IDLE)
-        };
+        let is_free =
+            |slot: &Slot| slot.idle_since.is_some_and(|since| !slot.has_text() || now - since > IDLE);
+        // Best is a slot with no text, then one whose cache has the prompt's start, then the least busy server.
         let preference = |slot: &Slot| {
             let has_start =
                 slot.last_request.as_ref().is_some_and(|last| request.prompt.starts_with(&last.prompt));
-            (slot.seat.strong_count() > 0, !has_start, texts[slot.server])
+            (slot.has_text(), !has_start, texts[slot.server])
         };
         slots
             .filter(|(_, slot)| is_free(slot))
@@ -132,10 +140,10 @@ impl State {
     }
 
     /// Fails if every server has been down for too long.
-    fn check_outages(&self, patience: Duration) -> Result<()> {
+    fn check_outages(&self, timeout: Duration) -> Result<()> {
         let is_long =
-            |outage: &Option<Outage>| outage.as_ref().is_some_and(|outage| outage.since.elapsed() > patience);
-        let is_working = self.last_token.elapsed() <= patience;
+            |outage: &Option<Outage>| outage.as_ref().is_some_and(|outage| outage.since.elapsed() > timeout);
+        let is_working = self.last_token.elapsed() <= timeout;
         match &self.outages[0] {
             Some(outage) if self.outages.iter().all(is_long) && !is_working => Err(outage.error.clone()),
             _ => Ok(()),
@@ -143,7 +151,7 @@ impl State {
     }
 }
 
-impl Taken<'_> {
+impl TakenSlot<'_> {
     /// Tokens have come. A request's first end its server's outage.
     pub fn delivered(&self, is_first: bool) {
         let mut state = self.slots.lock();
@@ -167,7 +175,7 @@ impl Taken<'_> {
     }
 }
 
-impl Drop for Taken<'_> {
+impl Drop for TakenSlot<'_> {
     fn drop(&mut self) {
         self.slots.lock().slots[self.index].idle_since = Some(Instant::now());
         self.slots.freed.notify_all();

@@ -30,10 +30,14 @@ impl SplitCharacters {
             return vec![sent.to_vec()];
         }
         // The server writes this for bytes that make no character, so those are not known.
-        let is_known = !text.contains(char::REPLACEMENT_CHARACTER) && skipped <= MOST_SKIPPED;
+        if text.contains(char::REPLACEMENT_CHARACTER) || skipped > MOST_SKIPPED {
+            return Vec::new();
+        }
         let [last] = *sent else { return Vec::new() };
-        let end = self.lengths.get(&last).and_then(|&len| text.len().checked_sub(len)).filter(|_| is_known);
-        let starts = end.map(|end| self.spell(text, 0..end, skipped)).unwrap_or_default();
+        let Some(end) = self.lengths.get(&last).and_then(|&len| text.len().checked_sub(len)) else {
+            return Vec::new();
+        };
+        let starts = self.spell(text, 0..end, skipped);
         starts.into_iter().map(|start| [&start, sent].concat()).collect()
     }
 
