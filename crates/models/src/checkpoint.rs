@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use unloop_core::{Error, Result, failure, mistake, read_text, require};
 
 use crate::hub::{Repository, RepositoryKind};
@@ -70,8 +71,12 @@ impl Checkpoint {
         }
     }
 
+    pub fn optional_json(&self, file: &str) -> Result<Option<Value>> {
+        self.optional(file)?.map(|path| read_json(&path)).transpose()
+    }
+
     /// As `optional`, for a file that few models have. With no Hub to ask, one that is not cached is absent.
-    pub fn rare(&self, file: &str) -> Result<Option<PathBuf>> {
+    pub fn optional_if_reachable(&self, file: &str) -> Result<Option<PathBuf>> {
         match self {
             Self::Folder(_) => Ok(self.local(file)),
             Self::Hub(hub) => hub.fetch_if_reachable(file),
@@ -80,7 +85,7 @@ impl Checkpoint {
 
     /// Refuses a model whose adapter would go unused.
     pub fn check_has_no_adapter(&self) -> Result<()> {
-        if self.rare(ADAPTER)?.is_some() { Err(has_adapter()) } else { Ok(()) }
+        if self.optional_if_reachable(ADAPTER)?.is_some() { Err(has_adapter()) } else { Ok(()) }
     }
 
     pub fn file(&self, file: &str) -> Result<PathBuf> {

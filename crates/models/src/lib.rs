@@ -56,7 +56,7 @@ fn not_built(feature: &str) -> unloop_core::Error {
 }
 
 /// A model, as errors name it.
-fn place(name: &str) -> String {
+fn label(name: &str) -> String {
     match name.split_once(':') {
         Some((scheme, _)) if server::may_hold_secret(name) => format!("model {scheme}:…"),
         _ => format!("model {name}"),
@@ -84,8 +84,8 @@ fn find(name: &str, options: Options) -> Result<ModelSource> {
     }
 }
 
-/// Loads a model by its Hub name (`OWNER/NAME` or `OWNER/NAME@REVISION`), its folder, its GGUF file
-/// or its JSON table.
+/// Loads a model by its Hub name (`OWNER/NAME` or `OWNER/NAME@REVISION`), its folder, its GGUF file,
+/// its JSON table, or `SCHEME:REST` for a server or another [`Loader`].
 pub fn load(name: &str, options: Options) -> Result<AnyModel> {
     let loaded = find(name, options).and_then(|source| match source {
         ModelSource::Ready(model) => Ok(model),
@@ -93,7 +93,7 @@ pub fn load(name: &str, options: Options) -> Result<AnyModel> {
         #[cfg(feature = "gguf")]
         ModelSource::Gguf => gguf::load(Path::new(name), options),
     });
-    loaded.map_err(|error| error.within(place(name)))
+    loaded.map_err(|error| error.within(label(name)))
 }
 
 fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<AnyModel> {
@@ -122,7 +122,7 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
     if let Some((scheme, rest)) = name.split_once(':')
         && let Some(outline) = Loader::of_scheme(scheme)?.and_then(|loader| loader.outline)
     {
-        return outline(rest).map_err(|error| error.within(place(name)));
+        return outline(rest).map_err(|error| error.within(label(name)));
     }
     let outline = find(name, Options::default()).and_then(|source| match source {
         ModelSource::Ready(model) => Ok((model.vocabulary().clone(), model.capacity().context)),
@@ -133,7 +133,7 @@ pub fn outline(name: &str) -> Result<(Arc<Vocabulary>, usize)> {
         #[cfg(feature = "gguf")]
         ModelSource::Gguf => gguf::outline(Path::new(name)),
     });
-    outline.map_err(|error| error.within(place(name)))
+    outline.map_err(|error| error.within(label(name)))
 }
 
 /// The vocabulary of a folder that has `config.json` and a tokenizer's files, for a model with `size` logits.
@@ -147,10 +147,8 @@ pub fn read_vocabulary(folder: &Path, size: usize) -> Result<Vocabulary> {
 
 /// Reads a toy model from a JSON table of next-token probabilities.
 pub fn load_table(path: &Path) -> Result<TableModel> {
-    if path
-        .extension()
-        .is_some_and(|extension| ["gguf", "safetensors", "bin"].iter().any(|known| extension == *known))
-    {
+    let extension = path.extension().and_then(|extension| extension.to_str());
+    if matches!(extension, Some("gguf" | "safetensors" | "bin")) {
         return Err(mistake!(
             "weights alone cannot be loaded; give a folder with config.json and safetensors"
         ));

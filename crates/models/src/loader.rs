@@ -1,4 +1,4 @@
-//! Kinds of model from outside this crate, named `SCHEME:REST`.
+//! Kinds of model that are named `SCHEME:REST`: servers, and those that other crates add.
 
 use std::sync::{Arc, LazyLock};
 

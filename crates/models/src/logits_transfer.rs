@@ -1,4 +1,7 @@
-//! How logits get from the kernels to the controller.
+//! How logits get from the kernels to the scheduler.
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 
 use rayon::prelude::*;
 use unloop_core::{Result, Row};
@@ -28,6 +31,3 @@ pub fn to_host<K: Kernels, T: Send>(rows: Rows<K>, keep: impl Fn(&[f32]) -> T + 
 impl LogitsTransfer for Cpu {}
 
 impl<B: burn::tensor::backend::Backend> LogitsTransfer for Plain<B> {}
-
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
-mod gpu;

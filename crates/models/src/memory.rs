@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use sysinfo::System;
 use unloop_core::{Result, failure};
 
+const SPARE_IF_UNKNOWN: usize = 2 << 30;
+
 /// All the memory and what is free of it, within any container's or cluster job's limit. 0 is unknown.
 fn total_and_free() -> [u64; 2] {
     let Ok(mut system) = System::new() else { return [0, 0] };
@@ -21,11 +23,12 @@ fn total_and_free() -> [u64; 2] {
 
 /// Half of the memory that is free now. The system counts `mapped` files as free, though they are in use.
 pub fn spare(mapped: &[PathBuf]) -> usize {
-    match total_and_free() {
-        [_, 0] => 2 << 30,
-        // However large those are, a single text must have room.
-        [_, free] => (free.saturating_sub(size_of_files(mapped)) / 2).max(free / 16) as usize,
+    let [_, free] = total_and_free();
+    if free == 0 {
+        return SPARE_IF_UNKNOWN;
     }
+    // However large the files are, a single text must have room.
+    (free.saturating_sub(size_of_files(mapped)) / 2).max(free / 16) as usize
 }
 
 pub fn size_of_files(files: &[PathBuf]) -> u64 {
@@ -34,12 +37,13 @@ pub fn size_of_files(files: &[PathBuf]) -> u64 {
 
 /// Refuses weights of a `size` for which the system would kill the process halfway through loading.
 pub fn check_fits(size: u64) -> Result<()> {
-    match total_and_free() {
-        [total, _] if (1..size).contains(&total) => Err(failure!(
+    let [total, _] = total_and_free();
+    if total > 0 && size > total {
+        return Err(failure!(
             "its weights take {} MB, and there are {} MB of memory; use a smaller model or a more quantised GGUF file",
             size >> 20,
             total >> 20
-        )),
-        _ => Ok(()),
+        ));
     }
+    Ok(())
 }

@@ -35,7 +35,7 @@ impl std::str::FromStr for Device {
 pub struct Options {
     /// How much the arithmetic may round.
     pub precision: Precision,
-    /// Where it runs. A GGUF file needs the CPU.
+    /// Where it runs.
     pub device: Device,
 }
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use unloop_core::{Provenance, Result, failure, source_digest};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::weights::map;
+use crate::weights::map_file;
 
 static SOURCE: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
 
@@ -26,7 +26,7 @@ impl Origin {
     pub fn provenance(&self, kernels: String) -> Result<Provenance> {
         let mut digests = Vec::new();
         for path in &self.files {
-            let file = map(path)?;
+            let file = map_file(path)?;
             for stretch in file.bytes().chunks(64 << 20) {
                 digests.par_extend(
                     stretch.par_chunks(4 << 20).flat_map_iter(|chunk| xxh3_128(chunk).to_le_bytes()),

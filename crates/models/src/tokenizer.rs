@@ -21,12 +21,10 @@ pub fn vocabulary(checkpoint: &Arc<Checkpoint>, size: usize) -> Result<Vocabular
 /// The same without the model, whose architecture may be any, and whose `config.json` may be missing.
 pub fn vocabulary_alone(checkpoint: &Arc<Checkpoint>) -> Result<Vocabulary> {
     let tokenizer = read_tokenizer(checkpoint)?;
-    let optional = |file| -> Result<Value> {
-        Ok(checkpoint.optional(file)?.map(|path| read_json(&path)).transpose()?.unwrap_or_default())
-    };
-    let mut config = optional("config.json")?;
+    let mut config = checkpoint.optional_json("config.json")?.unwrap_or_default();
     if !config.is_object() {
-        let end = &optional("tokenizer_config.json")?["eos_token"];
+        let tokenizer_config = checkpoint.optional_json("tokenizer_config.json")?.unwrap_or_default();
+        let end = &tokenizer_config["eos_token"];
         let end = end.as_str().or(end["content"].as_str()).and_then(|name| tokenizer.token_to_id(name));
         config = json!({"eos_token_id": end});
     }
@@ -52,11 +50,14 @@ fn assemble(
 ) -> Result<Vocabulary> {
     // As in transformers, the generation settings overrule the model's.
     let mut configs = vec![config["text_config"].clone(), config];
-    configs.extend(checkpoint.optional("generation_config.json")?.map(|path| read_json(&path)).transpose()?);
+    configs.extend(checkpoint.optional_json("generation_config.json")?);
     let ids = |key: &str| -> Vec<Token> {
         let value = configs.iter().map(|config| &config[key]).rfind(|value| !value.is_null());
-        let values = value
-            .map_or(&[][..], |value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        let values: &[Value] = match value {
+            Some(Value::Array(several)) => several.as_slice(),
+            Some(one) => std::slice::from_ref(one),
+            None => &[],
+        };
         values.iter().filter_map(|id| Token::try_from(id.as_u64()?).ok()).collect()
     };
     let end_tokens = ids("eos_token_id");
@@ -75,15 +76,15 @@ fn assemble(
 fn pieces(tokenizer: &tokenizers::Tokenizer, size: usize) -> Vec<Piece> {
     let is_byte_level = matches!(tokenizer.get_model(), pipeline::Model::BPE(bpe) if bpe.is_byte_level());
     let alphabet = byte_alphabet();
-    let spell = |name: String| match name
-        .strip_prefix("<0x")
-        .and_then(|hex| u8::from_str_radix(hex.strip_suffix('>')?, 16).ok())
-    {
-        _ if is_byte_level => {
-            name.chars().map(|c| alphabet.get(&c).copied()).collect::<Option<_>>().unwrap_or(name.into())
+    let spell = |name: String| -> Vec<u8> {
+        if is_byte_level {
+            let bytes: Option<Vec<u8>> = name.chars().map(|c| alphabet.get(&c).copied()).collect();
+            bytes.unwrap_or(name.into_bytes())
+        } else if let Some(byte) = fallback_byte(&name) {
+            vec![byte]
+        } else {
+            name.replace('▁', " ").into_bytes()
         }
-        Some(byte) => vec![byte],
-        None => name.replace('▁', " ").into(),
     };
     let added: HashMap<_, _> = tokenizer.get_added_vocabulary().get_added_tokens_decoder().collect();
     let piece = |id: Token| match (added.get(&id), tokenizer.id_to_token(id)) {
@@ -92,6 +93,11 @@ fn pieces(tokenizer: &tokenizers::Tokenizer, size: usize) -> Vec<Piece> {
         (None, None) => Piece { bytes: Vec::new(), special: true },
     };
     (0..size as Token).map(piece).collect()
+}
+
+/// The byte that a token such as `<0x0A>` stands for.
+fn fallback_byte(name: &str) -> Option<u8> {
+    u8::from_str_radix(name.strip_prefix("<0x")?.strip_suffix('>')?, 16).ok()
 }
 
 /// Byte-level tokenizers write a printable byte as itself, and the others as characters from U+0100 on.

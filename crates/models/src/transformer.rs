@@ -39,6 +39,7 @@ pub fn load<K: LogitsTransfer>(checkpoint: &Arc<Checkpoint>, kernels: K) -> Resu
         all_files.extend(checkpoint.optional(name)?);
     }
     let origin = Origin::new(all_files);
+    // A GPU holds the weights in its own memory.
     if !K::IS_ASYNCHRONOUS {
         memory::check_fits(kernels.packed_bytes(memory::size_of_files(&files)))?;
     }

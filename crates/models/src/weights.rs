@@ -15,7 +15,7 @@ use crate::checkpoint::{Checkpoint, USE_TRANSFORMERS, read_json};
 const SINGLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 /// What checkpoints put before a tensor's name: that of the base model, or of the text model among others.
-const NESTINGS: [&str; 5] =
+const PREFIXES: [&str; 5] =
     ["language_model.model.", "language_model.", "model.language_model.", "model.", "transformer."];
 
 /// The checkpoint's weight files: one, or the shards that its index names.
@@ -40,7 +40,7 @@ pub fn weight_files(checkpoint: &Checkpoint) -> Result<Vec<PathBuf>> {
     shards.iter().map(|shard| checkpoint.file(shard)).collect()
 }
 
-pub fn map(path: &Path) -> Result<MappedFile> {
+pub fn map_file(path: &Path) -> Result<MappedFile> {
     MappedFile::open(path).map_err(|error| failure!("cannot read {}", path.display()).because(error))
 }
 
@@ -68,8 +68,8 @@ pub struct Weights<'a, K> {
 }
 
 pub struct Linear<K: Kernels> {
-    pub weight: K::Matrix,
-    pub bias: Option<Vector<K>>,
+    weight: K::Matrix,
+    bias: Option<Vector<K>>,
 }
 
 impl<K: Kernels> Linear<K> {
@@ -86,12 +86,12 @@ impl<'a, K: Kernels> Weights<'a, K> {
     pub fn open(kernels: &'a K, paths: &[PathBuf]) -> Result<Self> {
         let (mut files, mut tensors) = (Vec::new(), HashMap::new());
         for path in paths {
-            let file = map(path)?;
+            let file = map_file(path)?;
             let (header, metadata) = SafeTensors::read_metadata(file.bytes()).map_err(|error| {
                 mistake!("{} is truncated or damaged ({error}); delete it and get it again", path.display())
             })?;
             for (name, info) in metadata.tensors() {
-                let name = NESTINGS.iter().find_map(|nesting| name.strip_prefix(nesting)).unwrap_or(&name);
+                let name = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(&name);
                 let [start, end] = [info.data_offsets.0, info.data_offsets.1]
                     .map(|offset| size_of::<u64>() + header + offset);
                 tensors.insert(
@@ -151,7 +151,7 @@ impl<'a, K: Kernels> Weights<'a, K> {
         })
     }
 
-    /// What most of the weights are stored as.
+    /// What the largest tensor is stored as.
     pub fn element(&self) -> Element {
         let largest = self.tensors.values().max_by_key(|tensor| tensor.bytes.len());
         largest.and_then(|tensor| element(tensor.dtype)).unwrap_or(Element::F32)

@@ -33,6 +33,7 @@ impl Fields {
         Self(self.get(name).and_then(Value::as_object).cloned().unwrap_or_default())
     }
 
+    /// Refuses a field that is set to a value that is not listed for it. An absent or null one passes.
     pub fn assume(&self, assumed: Assumed) -> Result<()> {
         for (name, supported) in assumed {
             let Some(value) = self.get(name) else { continue };

@@ -4,7 +4,7 @@ use std::f32::consts::TAU;
 
 use burn::tensor::{Tensor, TensorData};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use unloop_core::{Result, require};
 use unloop_kernels::{Kernels, Pass, Rows};
 
@@ -45,7 +45,7 @@ impl RopeScaling {
 }
 
 /// How far each pair of a head turns for one position.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Rope {
     frequencies: Vec<f32>,
     /// What the rotated queries and keys are multiplied by.
@@ -64,8 +64,11 @@ impl Rope {
     ) -> Result<Self> {
         let given = parameters.and_then(Value::as_object).cloned().unwrap_or_default();
         let kind = given.get("type").cloned().unwrap_or("default".into());
-        let fields =
-            Fields::new(given).or_defaults(serde_json::json!({"rope_type": kind, "rope_theta": theta, "original_max_position_embeddings": context}));
+        let fields = Fields::new(given).or_defaults(json!({
+            "rope_type": kind,
+            "rope_theta": theta,
+            "original_max_position_embeddings": context,
+        }));
         fields.assume(&[
             ("rope_type", &["default", "linear", "llama3", "yarn"]),
             ("partial_rotary_factor", &["1", "1.0"]),

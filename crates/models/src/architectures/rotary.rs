@@ -7,9 +7,11 @@ use super::rope::Rope;
 use super::{Architecture, Shape};
 use crate::weights::{Linear, Weights};
 
+/// All that one of these decoders may differ in.
 #[derive(Clone)]
 pub struct Design {
     pub shape: Shape,
+    /// The MLP's width.
     pub inner: usize,
     pub epsilon: f32,
     pub is_tied: bool,

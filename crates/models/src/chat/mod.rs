@@ -8,7 +8,7 @@ use minijinja::{Environment, ErrorKind};
 use serde_json::{Map, Value, json};
 use unloop_core::{Message, Result, mistake};
 
-use crate::checkpoint::{Checkpoint, read_file, read_json};
+use crate::checkpoint::{Checkpoint, read_file};
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 
@@ -38,15 +38,13 @@ pub struct ChatTemplate {
 impl ChatTemplate {
     /// `None` if the model has none.
     pub fn read(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        let config: Option<Value> =
-            checkpoint.optional("tokenizer_config.json")?.map(|path| read_json(&path)).transpose()?;
-        let config = config.unwrap_or_default();
+        let config = checkpoint.optional_json("tokenizer_config.json")?.unwrap_or_default();
         let named = config["chat_template"]
             .as_array()
             .and_then(|all| all.iter().find(|one| one["name"] == "default"));
         let inline = named.map_or(&config["chat_template"], |default| &default["template"]).as_str();
         let file = if inline.is_some() {
-            checkpoint.rare(TEMPLATE_FILE)?
+            checkpoint.optional_if_reachable(TEMPLATE_FILE)?
         } else {
             checkpoint.optional(TEMPLATE_FILE)?
         };
@@ -93,16 +91,11 @@ impl ChatTemplate {
 
     pub fn render(&self, messages: &[Message], arguments: &Map<String, Value>) -> Result<String> {
         let mut context = self.special_tokens.clone();
-        let given =
-            json!({"messages": messages, "add_generation_prompt": true, "tools": null, "documents": null});
-        context.extend(
-            given
-                .as_object()
-                .into_iter()
-                .flatten()
-                .chain(arguments)
-                .map(|(key, value)| (key.clone(), value.clone())),
-        );
+        context.insert("messages".to_owned(), json!(messages));
+        context.insert("add_generation_prompt".to_owned(), Value::Bool(true));
+        context.insert("tools".to_owned(), Value::Null);
+        context.insert("documents".to_owned(), Value::Null);
+        context.extend(arguments.clone());
         let rendered =
             self.environment.get_template("chat").and_then(|template| template.render(Serde(context)));
         rendered.map_err(|error| mistake!("the chat template refused the conversation").because(error))

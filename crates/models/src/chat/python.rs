@@ -13,11 +13,10 @@ pub fn imitate(environment: &mut Environment) {
         .add_test("number", |value: &Value| matches!(value.kind(), ValueKind::Number | ValueKind::Bool));
     environment.set_formatter(write_as_markupsafe);
     environment.set_unknown_method_callback(|state, value, method, arguments| {
-        let own = value.as_str().and_then(|text| string_method(text, method, arguments));
-        own.map_or_else(
-            || minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments),
-            Ok,
-        )
+        match value.as_str().and_then(|text| string_method(text, method, arguments)) {
+            Some(result) => Ok(result),
+            None => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments),
+        }
     });
 }
 

@@ -1,4 +1,4 @@
-//! On a GPU the logits stay where they are, and the controller asks about them.
+//! On a GPU the logits stay where they are, and the scheduler asks about them.
 
 use std::any::Any;
 use std::io;
