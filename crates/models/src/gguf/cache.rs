@@ -34,7 +34,7 @@ pub struct LlamaCache {
     window: Option<usize>,
     /// Made for the first pass, and made again when a pass needs a larger one.
     context: Option<Context>,
-    /// How many that has room for.
+    /// How many sequences the context has room for.
     sequences: usize,
 }
 
@@ -49,7 +49,7 @@ impl LlamaCache {
     }
 
     /// Reads two tokens to see what they take, since the header does not say which layers keep keys and values.
-    pub fn costs(&mut self) -> Result<Capacity> {
+    pub fn measure_capacity(&mut self) -> Result<Capacity> {
         self.grow(Room { sequences: 1, tokens: 2 }, 0)?;
         let mut bytes_after = |held: usize| {
             self.read(&[Reading { id: 0, tokens: &[0, 0][..=held], held, logits: 1, hidden_states: 0 }])?;
@@ -155,10 +155,11 @@ impl SequenceCache for LlamaCache {
     }
 
     fn read(&mut self, readings: &[Reading]) -> Result<Vec<Read>> {
-        let unread = |(index, reading): (usize, &Reading)| {
-            (reading.held..reading.tokens.len()).map(move |at| (index, at))
-        };
-        let unread: Vec<(usize, usize)> = readings.iter().enumerate().flat_map(unread).collect();
+        // Each token to read, as the index of its reading and its position there.
+        let mut unread: Vec<(usize, usize)> = Vec::new();
+        for (index, reading) in readings.iter().enumerate() {
+            unread.extend((reading.held..reading.tokens.len()).map(|at| (index, at)));
+        }
         let is_wanted = |index: usize, at: usize| at + readings[index].logits >= readings[index].tokens.len();
         let mut results = vec![Read::default(); readings.len()];
         self.with_context(|context| {

@@ -44,11 +44,12 @@ fn load(path: &Path, parameters: LlamaModelParams) -> Result<Arc<LlamaModel>> {
 /// The file, or all those of a model that is split as `NAME-00001-of-00003.gguf`.
 pub fn parts(path: &Path) -> Vec<PathBuf> {
     let name = path.to_string_lossy();
-    let split =
-        name.rsplit_once("-00001-of-").and_then(|(stem, end)| Some((stem, end, end.get(..5)?.parse().ok()?)));
-    split.map_or(vec![path.to_owned()], |(stem, end, count): (_, _, u32)| {
-        (1..=count).map(|part| format!("{stem}-{part:05}-of-{end}").into()).collect()
-    })
+    if let Some((stem, end)) = name.rsplit_once("-00001-of-")
+        && let Some(count) = end.get(..5).and_then(|digits| digits.parse::<u32>().ok())
+    {
+        return (1..=count).map(|part| PathBuf::from(format!("{stem}-{part:05}-of-{end}"))).collect();
+    }
+    vec![path.to_owned()]
 }
 
 /// A number from the architecture's part of the header.

@@ -38,6 +38,6 @@ pub fn load(path: &Path, options: Options) -> Result<AnyModel> {
         device::gpus(options.device)?.iter().map(|gpu| gpu.memory_free / 2).sum()
     };
     let mut cache = LlamaCache::new(model, options.precision, origin, kernels);
-    let capacity = Capacity { context, spare_bytes, ..cache.costs()? };
+    let capacity = Capacity { context, spare_bytes, ..cache.measure_capacity()? };
     Ok(AnyModel::new(SequenceModel::new(cache, vocabulary, capacity)))
 }

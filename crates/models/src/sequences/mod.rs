@@ -9,7 +9,7 @@ use std::sync::Arc;
 use unloop_core::{Capacity, Extend, Extended, HiddenState, Logits, Model, Provenance};
 use unloop_core::{Request, Response, Result, Row, Token, Vocabulary};
 
-use self::pool::{Pool, STATES_PER_SEQUENCE, TextToRead};
+use self::pool::{STATES_PER_SEQUENCE, SequencePool, TextToRead};
 
 /// More tokens for one sequence.
 pub struct Reading<'a> {
@@ -90,14 +90,14 @@ pub struct Snapshot {
 pub struct SequenceModel<C: SequenceCache> {
     vocabulary: Arc<Vocabulary>,
     capacity: Capacity,
-    pool: Pool<C>,
+    pool: SequencePool<C>,
 }
 
 impl<C: SequenceCache> SequenceModel<C> {
     /// A page of the `capacity` must be one token, and its `state_bytes` those of one checkpoint.
     pub fn new(cache: C, vocabulary: Arc<Vocabulary>, mut capacity: Capacity) -> Self {
         capacity.state_bytes *= STATES_PER_SEQUENCE;
-        Self { vocabulary, capacity, pool: Pool::new(cache, capacity) }
+        Self { vocabulary, capacity, pool: SequencePool::new(cache, capacity) }
     }
 
     fn text_of(&self, Request { extend, wants_hidden_states }: &Request<Snapshot>) -> Result<TextToRead> {

@@ -50,9 +50,9 @@ impl<Checkpoint> CachedSequence<Checkpoint> {
     }
 }
 
-pub struct Pool<C: SequenceCache> {
+pub struct SequencePool<C: SequenceCache> {
     pub cache: C,
-    all: Vec<CachedSequence<C::Checkpoint>>,
+    sequences: Vec<CachedSequence<C::Checkpoint>>,
     most_tokens: usize,
     capacity: Capacity,
     /// It keeps no spare room beyond this.
@@ -63,20 +63,24 @@ fn total_len(texts: &[TextToRead]) -> usize {
     texts.iter().map(|text| text.tokens.len()).sum()
 }
 
-impl<C: SequenceCache> Pool<C> {
+impl<C: SequenceCache> SequencePool<C> {
     pub fn new(cache: C, capacity: Capacity) -> Self {
-        Self { cache, all: Vec::new(), most_tokens: 0, capacity, most_bytes: capacity.spare_bytes }
+        Self { cache, sequences: Vec::new(), most_tokens: 0, capacity, most_bytes: capacity.spare_bytes }
     }
 
     pub fn living_tokens(&self) -> usize {
-        self.all.iter().filter(|sequence| sequence.is_living()).map(|sequence| sequence.tokens.len()).sum()
+        self.sequences
+            .iter()
+            .filter(|sequence| sequence.is_living())
+            .map(|sequence| sequence.tokens.len())
+            .sum()
     }
 
     /// One pass.
     pub fn read(&mut self, texts: &[TextToRead]) -> Result<Vec<Read>> {
         self.try_read(texts).inspect_err(|_| {
             self.cache.clear();
-            self.all.clear();
+            self.sequences.clear();
             self.most_tokens = 0;
         })
     }
@@ -86,15 +90,21 @@ impl<C: SequenceCache> Pool<C> {
         let ids = self.assign(texts)?;
         let mut readings = Vec::new();
         for (&id, text) in ids.iter().zip(texts) {
-            self.rewind(id, self.all[id].shared_len(text))?;
+            self.rewind(id, self.sequences[id].shared_len(text))?;
             let TextToRead { ref tokens, logits, hidden_states } = *text;
-            readings.push(Reading { id, tokens, held: self.all[id].tokens.len(), logits, hidden_states });
+            readings.push(Reading {
+                id,
+                tokens,
+                held: self.sequences[id].tokens.len(),
+                logits,
+                hidden_states,
+            });
         }
         self.evict(&ids, total_len(texts))?;
         let results = self.cache.read(&readings)?;
         for (Reading { id, held, .. }, text) in readings.into_iter().zip(texts) {
-            self.all[id].tokens.extend(&text.tokens[held..]);
-            self.all[id].owner = Arc::downgrade(&text.tokens);
+            self.sequences[id].tokens.extend(&text.tokens[held..]);
+            self.sequences[id].owner = Arc::downgrade(&text.tokens);
             self.checkpoint(id)?;
         }
         Ok(results)
@@ -102,24 +112,24 @@ impl<C: SequenceCache> Pool<C> {
 
     fn make_room(&mut self, texts: &[TextToRead]) -> Result<()> {
         let needed = Room { sequences: texts.len(), tokens: total_len(texts) };
-        if needed.sequences <= self.all.len() && needed.tokens <= self.most_tokens {
+        if needed.sequences <= self.sequences.len() && needed.tokens <= self.most_tokens {
             return Ok(());
         }
         // Growing may cost a replay of every text, so it leaves room to spare.
         let grown = |size: usize, needed: usize| if needed > size { 2 * needed } else { size };
         let wanted = Room {
-            sequences: grown(self.all.len().max(1), needed.sequences).min(C::MOST_SEQUENCES),
+            sequences: grown(self.sequences.len().max(1), needed.sequences).min(C::MOST_SEQUENCES),
             tokens: grown(self.most_tokens.max(FIRST_TOKENS), needed.tokens),
         };
         let room = self.within_limit(needed, wanted);
         let bytes = room.tokens * self.capacity.page_bytes + room.sequences * self.capacity.state_bytes;
-        for id in room.sequences..self.all.len() {
+        for id in room.sequences..self.sequences.len() {
             self.rewind(id, 0)?;
         }
         if !self.cache.grow(room, self.most_bytes.saturating_sub(bytes))? {
-            self.all.clear();
+            self.sequences.clear();
         }
-        self.all.resize_with(room.sequences, CachedSequence::empty);
+        self.sequences.resize_with(room.sequences, CachedSequence::empty);
         self.most_tokens = room.tokens;
         Ok(())
     }
@@ -145,23 +155,25 @@ impl<C: SequenceCache> Pool<C> {
             let closeness = |sequence: &CachedSequence<_>| {
                 (sequence.shared_len(text), std::cmp::Reverse(sequence.tokens.len()))
             };
-            (0..self.all.len()).max_by_key(|&id| closeness(&self.all[id])).unwrap_or(0)
+            (0..self.sequences.len()).max_by_key(|&id| closeness(&self.sequences[id])).unwrap_or(0)
         };
         let sources: Vec<usize> = texts.iter().map(closest).collect();
-        let mut is_taken = vec![false; self.all.len()];
-        // A text that only begins like a living one must not cut that one short.
-        let mut claim = |(&id, text): (&usize, &TextToRead)| {
-            let sequence = &self.all[id];
+        let mut is_taken = vec![false; self.sequences.len()];
+        let mut claims: Vec<Option<usize>> = Vec::new();
+        for (&id, text) in sources.iter().zip(texts) {
+            let sequence = &self.sequences[id];
+            // A text that only begins like a living one must not cut that one short.
             let spoils = sequence.is_living() && 2 * sequence.shared_len(text) < sequence.tokens.len();
             if spoils || is_taken[id] {
-                return None;
+                claims.push(None);
+            } else {
+                is_taken[id] = true;
+                claims.push(Some(id));
             }
-            is_taken[id] = true;
-            Some(id)
-        };
-        let claims: Vec<Option<usize>> = sources.iter().zip(texts).map(&mut claim).collect();
-        let mut spare: Vec<usize> = (0..self.all.len()).filter(|&id| !is_taken[id]).collect();
-        spare.sort_by_key(|&id| (!self.all[id].is_living(), !sources.contains(&id)));
+        }
+        let mut spare: Vec<usize> = (0..self.sequences.len()).filter(|&id| !is_taken[id]).collect();
+        // They are taken from the end: dead ones first, and among equals those that no text copies.
+        spare.sort_by_key(|&id| (!self.sequences[id].is_living(), !sources.contains(&id)));
 
         let mut ids = Vec::new();
         for (claim, source) in claims.into_iter().zip(sources) {
@@ -169,7 +181,7 @@ impl<C: SequenceCache> Pool<C> {
             if id != source {
                 self.rewind(id, 0)?;
                 self.cache.copy(source, id)?;
-                self.all[id] = self.all[source].copy();
+                self.sequences[id] = self.sequences[source].copy();
             }
             ids.push(id);
         }
@@ -178,11 +190,11 @@ impl<C: SequenceCache> Pool<C> {
 
     /// Cuts a sequence back to `len` tokens, or to its last checkpoint before there.
     fn rewind(&mut self, id: usize, len: usize) -> Result<()> {
-        let CachedSequence { tokens, checkpoints, .. } = &mut self.all[id];
+        let CachedSequence { tokens, checkpoints, .. } = &mut self.sequences[id];
         if len == tokens.len() {
             return Ok(());
         }
-        checkpoints.retain(|checkpoint| checkpoint.0 <= len);
+        checkpoints.retain(|(taken_at, _)| *taken_at <= len);
         if self.cache.cut(id, len)? {
             tokens.truncate(len);
         } else if let Some((kept, checkpoint)) = checkpoints.last()
@@ -199,11 +211,11 @@ impl<C: SequenceCache> Pool<C> {
 
     /// Empties sequences outside this pass, dead ones first, until it has room for `needed` tokens.
     fn evict(&mut self, ids: &[usize], needed: usize) -> Result<()> {
-        let mut others: Vec<usize> = (0..self.all.len()).filter(|id| !ids.contains(id)).collect();
-        others.sort_by_key(|&id| !self.all[id].is_living());
+        let mut others: Vec<usize> = (0..self.sequences.len()).filter(|id| !ids.contains(id)).collect();
+        others.sort_by_key(|&id| !self.sequences[id].is_living());
         let mut room = self.most_tokens - needed;
         for id in others {
-            match room.checked_sub(self.all[id].tokens.len()) {
+            match room.checked_sub(self.sequences[id].tokens.len()) {
                 Some(left) => room = left,
                 None => self.rewind(id, 0)?,
             }
@@ -212,11 +224,13 @@ impl<C: SequenceCache> Pool<C> {
     }
 
     fn checkpoint(&mut self, id: usize) -> Result<()> {
-        let CachedSequence { tokens, checkpoints, .. } = &mut self.all[id];
-        let is_due = checkpoints.last().is_none_or(|last| tokens.len() >= last.0 + CHECKPOINT_EVERY);
+        let CachedSequence { tokens, checkpoints, .. } = &mut self.sequences[id];
+        let is_due =
+            checkpoints.last().is_none_or(|(taken_at, _)| tokens.len() >= taken_at + CHECKPOINT_EVERY);
         if is_due && let Some(checkpoint) = self.cache.checkpoint(id)? {
             checkpoints.push((tokens.len(), Arc::new(checkpoint)));
-            checkpoints.drain(1..checkpoints.len().saturating_sub(NEWEST_CHECKPOINTS).max(1));
+            let first_of_newest = checkpoints.len().saturating_sub(NEWEST_CHECKPOINTS).max(1);
+            checkpoints.drain(1..first_of_newest);
         }
         Ok(())
     }
