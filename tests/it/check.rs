@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, assert_has, ended};
+use crate::support::{Desk, assert_has};
 
 /// An experiment on a model that thinks of 7 and then answers 42, or under the arm `wrong`, 41.
 fn desk(check: &str, rows: impl IntoIterator<Item = Value>) -> Desk {
@@ -95,8 +95,8 @@ fn a_command_runs_again_at_each_run_but_never_in_a_report() {
     desk.write("mark.sh", "echo Traceback >&2; exit 1").run("report out");
     assert_eq!(column(&desk, "correct"), ["0.0", "0.0", "1.0"]);
     assert_has(&desk.run("run e.toml --out out").1, "passed no text. Of the last, it said: Traceback");
-    let broken = desk.write("mark.sh", "echo Oops >&2; exit 3").command("run e.toml --out out").output();
-    assert_has(&ended(1, broken.unwrap()).1, "Oops");
+    desk.write("mark.sh", "echo Oops >&2; exit 3");
+    assert_has(&desk.fails("run e.toml --out out").1, "Oops");
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use unloop::strategies::Spec;
-use unloop::strategies::testing::check;
+use unloop::strategies::testing::{check, recited, reciter};
 use unloop::testkit::{Bench, ToyModel, seeded};
 use unloop::{Batching, Error, Finish, Job, Limits, Message, Model, Prompt, Recipe, TableModel};
 
-use crate::support::{ROOT, generate, job, reciter};
+use crate::support::{generate, generate_all, job, tiny_model};
 
 const CUTS: [&str; 5] = ["start", "word", "sentence", "paragraph", "cheapest"];
 const REPAIRS: [&str; 8] = ["ban", "soft", "resample", "aprad", "exact", "hotter", "stop", "insert:text= a"];
@@ -19,11 +19,9 @@ const DETECTORS: [&str; 5] = [
     "placebo:0.1",
 ];
 
-/// What `chain` keeps of a text whose pieces are separated by `|`.
-fn recite(text: &str, chain: &str) -> String {
-    let mut model = reciter(&text.split('|').collect::<Vec<_>>());
-    let job = job(&model, ">", &format!("{chain} + greedy"), 200);
-    generate(&mut model, job).text
+/// What a detector keeps of a text whose pieces are separated by `|`.
+fn recite(text: &str, detector: &str) -> String {
+    recited(text, &[detector]).text
 }
 
 #[test]
@@ -69,7 +67,7 @@ fn labels_and_a_template_set_off_no_paragraph_rewind() {
     let text = "User|:|\n\n|Hello|.\n\n|User|:|\n\n|Again|.\n\n|User|:|\n\n|Bye";
     assert_eq!(recite(text, "paragraph"), text.replace('|', ""));
 
-    let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
+    let model = tiny_model("llama");
     let vocabulary = model.vocabulary();
     let chat = [("user", "One two."), ("assistant", "Three four."), ("user", "Five six.")];
     let prompt = Prompt::from_chat(
@@ -201,7 +199,7 @@ fn batching_sharing_and_drafting_change_no_text() {
         let prompts = ["The cat", "The cat sat on", &" a dog ran".repeat(200)];
         let jobs: Vec<_> =
             prompts.iter().flat_map(|prompt| chains.map(|chain| job(&model, prompt, chain, 70))).collect();
-        crate::support::generate_all(&mut model, &jobs, batching)
+        generate_all(&mut model, &jobs, batching)
     };
     let plain = Batching { batch: 1, sharing: false, drafting: false, ..Batching::default() };
     let (expected, passes, rows) = run(plain);

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Desk, assert_has};
+use crate::support::{Desk, assert_has, json_lines};
 
 const PROMPTS: [&str; 3] = [" Well, \"007\"; ça ", "12", "two\nlines"];
 
@@ -98,8 +98,7 @@ fn public_datasets_load_in_their_own_layouts() {
     ];
     for (row, prompts, references) in cases {
         desk.write("p.jsonl", &row.to_string()).run("run a.toml --prompts p.jsonl --out run");
-        let human: Vec<Value> =
-            desk.read("run/references.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+        let human = json_lines(&desk.read("run/references.jsonl"));
         assert_eq!(column(&desk.records("run"), "prompt").join("|"), prompts);
         assert_eq!(column(&human, "text").join("|"), references);
     }
@@ -136,8 +135,7 @@ fn a_corpus_is_cut_into_whole_characters_and_grouped_by_document() {
         ["= One\n", "猫がいる。ёжик\n", "= B\n", "= Three\n", "The ferry had not run for a week, and so on"];
     desk.write("a.json", &json!(rows.map(|text| json!({"text": text}))).to_string());
     assert_has(&desk.run("run a.toml --out run").1, "1 documents were too short");
-    let passages: Vec<Value> =
-        desk.read("run/references.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let passages = json_lines(&desk.read("run/references.jsonl"));
     for (group, document) in [("1", rows[..2].concat()), ("3", rows[3..].concat())] {
         let own = passages.iter().filter(|passage| passage["group"] == group);
         let joined: String =

@@ -10,7 +10,7 @@ use unloop::{
     DeviceRow, Distribution, Listed, Question, Request, Response, Result, Row, Shortlist, Token, Vocabulary,
 };
 
-use crate::support::{ROOT, generate_all, job};
+use crate::support::{generate_all, job, tiny_model};
 
 /// Chains that a shortlist serves, that need whole rows at once, and that need them after the draw.
 pub const CHAINS: [&str; 17] = [
@@ -154,9 +154,9 @@ fn a_step_is_one_read_of_shortlists_while_the_other_half_s_pass_runs() {
 
 #[test]
 fn a_filter_by_probability_fetches_a_whole_row_only_where_it_keeps_many_tokens() {
-    let load = || unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
     let whole_rows = |chain: &str| {
-        let (mut host, mut remote) = (load(), Remote(load(), Log::default()));
+        let mut host = tiny_model("llama");
+        let mut remote = Remote(tiny_model("llama"), Log::default());
         let mut jobs = [job(&host, "The ferry", chain, 200)];
         jobs[0].limits.ban_eos = true;
         let texts = generate_all(&mut remote, &jobs, Batching::default()).0;

@@ -5,7 +5,7 @@ use serde_json::json;
 use unloop::testkit::{ToyModel, seeded};
 use unloop::{Batching, Chain, Error, Finish, Job, Link, Path, Scheduler, Strategy, TableModel};
 
-use crate::support::{Desk, generate, job};
+use crate::support::{generate, job};
 
 #[test]
 fn no_depth_stop_string_dead_end_or_budget_leaves_a_banned_phrase() {
@@ -119,26 +119,4 @@ fn a_panic_as_a_strategy_starts_fails_its_own_text_alone() {
     let ended: Vec<_> = scheduler.step().into_iter().map(|finished| finished.generation).collect();
     assert_eq!(ended[0].error.as_deref(), Some("a strategy panicked: too short"));
     assert_ne!(ended[1].finish, Finish::Error);
-}
-
-#[test]
-fn a_model_s_suppressed_tokens_are_never_drawn_and_its_adapter_is_never_ignored() {
-    let desk = Desk::new();
-    desk.copy("tests/models/llama", "model");
-    let first = || desk.json("generate -m model --prompt Once --max-tokens 1 -s greedy")["tokens"].clone();
-    let usual = first();
-    desk.write("model/generation_config.json", &json!({"suppress_tokens": usual}).to_string());
-    assert_ne!(first(), usual);
-    desk.write("model/adapter_config.json", "{}")
-        .refuses("generate -m model --prompt Once", "merge_and_unload");
-}
-
-#[test]
-fn a_stored_head_is_used_though_the_config_says_tied() {
-    let desk = Desk::new();
-    let logits = || desk.json("explain -m model --prompt Once")["before"].clone();
-    desk.copy("tests/models/mistral", "model");
-    let untied = logits();
-    desk.edit("model/config.json", "\"tie_word_embeddings\": false", "\"tie_word_embeddings\": true");
-    assert_eq!(logits(), untied);
 }

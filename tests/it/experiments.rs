@@ -143,7 +143,7 @@ fn a_file_takes_the_keys_that_it_lacks_from_the_one_it_extends() {
 #[test]
 fn a_device_in_the_file_yields_to_the_command_line_and_a_literal_line_end_is_refused() {
     let desk = Desk::new();
-    let with = |keys: &str| desk.write("a.toml", &format!("{keys}{}", crate::support::EXPERIMENT));
+    let with = |keys: &str| desk.write("a.toml", &format!("{keys}{EXPERIMENT}"));
     with("device = 'gpu'").refuses("run a.toml", "a.toml:1: `device` takes auto, cpu, cuda or wgpu");
     with("device = 'cuda'").run("run a.toml --limit 1 --device cpu");
     if !cfg!(feature = "cuda") {

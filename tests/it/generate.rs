@@ -114,8 +114,27 @@ fn a_model_too_large_for_memory_is_refused_before_it_is_read() {
     let desk = Desk::new();
     let weights = desk.copy("tests/models/gpt2", "model").path("model/model.safetensors");
     std::fs::File::create(weights).unwrap().set_len(15 << 40).unwrap();
-    assert_has(
-        &ended(1, desk.command("generate -m model --prompt a").output().unwrap()).1,
-        "use a smaller model",
-    );
+    assert_has(&desk.fails("generate -m model --prompt a").1, "use a smaller model");
+}
+
+#[test]
+fn a_model_s_suppressed_tokens_are_never_drawn_and_its_adapter_is_never_ignored() {
+    let desk = Desk::new();
+    desk.copy("tests/models/llama", "model");
+    let first = || desk.json("generate -m model --prompt Once --max-tokens 1 -s greedy")["tokens"].clone();
+    let usual = first();
+    desk.write("model/generation_config.json", &json!({"suppress_tokens": usual}).to_string());
+    assert_ne!(first(), usual);
+    desk.write("model/adapter_config.json", "{}")
+        .refuses("generate -m model --prompt Once", "merge_and_unload");
+}
+
+#[test]
+fn a_stored_head_is_used_though_the_config_says_tied() {
+    let desk = Desk::new();
+    let logits = || desk.json("explain -m model --prompt Once")["before"].clone();
+    desk.copy("tests/models/mistral", "model");
+    let untied = logits();
+    desk.edit("model/config.json", "\"tie_word_embeddings\": false", "\"tie_word_embeddings\": true");
+    assert_eq!(logits(), untied);
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use unloop::Job;
 use unloop::strategies::Entry;
+use unloop::strategies::testing::recited;
 use unloop::testkit::ToyModel;
 
 use crate::support::{Desk, generate, job};
@@ -119,15 +120,9 @@ fn every_key_changes_some_text() {
 
 #[test]
 fn the_stock_list_is_banned_on_request() {
-    let text = |chain| {
-        let mut model = crate::support::reciter(&[" Let's", " del", "ve", " in"]);
-        let job = job(&model, ">", chain, 9);
-        generate(&mut model, job).text
-    };
-    assert_eq!(
-        ["phrases:ban=z + greedy", "phrases:ban=z:stock + greedy"].map(text),
-        [" Let's delve in", " Let'sX"]
-    );
+    let text = " Let's| del|ve| in";
+    assert_eq!(recited(text, &["phrases:ban=z"]).text, " Let's delve in");
+    assert_eq!(recited(text, &["phrases:ban=z:stock"]).text, " Let'sX");
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, EXPERIMENT, files_under};
+use crate::support::{Desk, EXPERIMENT, files_under, json_lines};
 
 fn rows(desk: &Desk, line: &str) -> Vec<Value> {
-    desk.run(line).0.lines().map(|line| line.parse().unwrap()).collect()
+    json_lines(&desk.run(line).0)
 }
 
 #[test]

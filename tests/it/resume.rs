@@ -307,7 +307,7 @@ fn two_runs_cannot_write_one_folder() {
     let (desk, _) = unbroken(EXPERIMENT);
     let lock = std::fs::File::open(desk.path("whole/.lock")).unwrap();
     lock.lock().unwrap();
-    assert_has(&ended(1, desk.command("run a.toml --out whole").output().unwrap()).1, "another run");
+    assert_has(&desk.fails("run a.toml --out whole").1, "another run");
 }
 
 #[test]
@@ -320,7 +320,7 @@ fn a_failed_generation_is_left_out_of_every_arm_and_tried_again() {
         "model = 'table.json'\nmax_tokens = 3\ncommon = ['greedy']\nprompts.file = 'prompts.txt'\n\
          arm = [{name = 'plain'}, {name = 'banned', strategies = ['bad_words:ids=0']}]",
     );
-    let run = || ended(1, desk.command("run a.toml --out whole").output().unwrap());
+    let run = || desk.fails("run a.toml --out whole");
     assert_has(&run().0, "the arm banned failed on 1 of 2 texts");
     assert_has(&desk.read("whole/report.md"), "**banned** gets no verdict");
     assert!(desk.csv("whole/comparisons.csv").iter().all(|row| row["verdict"].is_empty()));

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use unloop::strategies::testing::recited;
 use unloop::testkit::ToyModel;
 use unloop::{Batching, Capacity, Error, Extend, Extended, Finish, Generation, Job, Message, Model, Prompt};
 use unloop::{TableModel, Token, Vocabulary};
 
-use crate::support::{ROOT, generate, job, reciter};
+use crate::support::{ROOT, generate, job};
 
 /// A model with a chat template, which recites a script after any prompt. It likes ending next best,
 /// and ends once it is off its script.
@@ -237,9 +238,7 @@ fn a_loop_through_case_and_spacing_is_stopped() {
 #[test]
 fn labels_set_off_no_rewind() {
     let text = ["Hi", "Then", "Bye"].map(|word| format!(".|\n|\n|User|:| {word}")).join("|");
-    let mut model = reciter(&text.split('|').collect::<Vec<_>>());
-    let job = job(&model, ">", "rewind + greedy", 200);
-    assert_eq!(generate(&mut model, job).rewinds, []);
+    assert_eq!(recited(&text, &["rewind"]).rewinds, []);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, assert_has};
+use crate::support::{Desk, assert_has, json_lines};
 
 const OPENING: &str = "Naïve café owners <b>agree</b>: ";
 
@@ -23,7 +23,7 @@ fn desk() -> Desk {
 
 fn findings(desk: &Desk, options: &str) -> Vec<Value> {
     let (lines, _) = desk.run(&format!("scan t.jsonl --column reply --json {options}"));
-    lines.lines().map(|line| line.parse().unwrap()).collect()
+    json_lines(&lines)
 }
 
 #[test]

@@ -6,11 +6,10 @@ use unloop::strategies::testing::written;
 use unloop::testkit::ToyModel;
 use unloop::{AnyModel, Batching, Branch, Candidates, Chain, Distribution, Error, Finish, Job, Limits, Link};
 use unloop::{
-    Extend, Extended, Model, Needs, Path, Prompt, Scheduler, Search, SecondModel, Strategy, TableModel,
-    Token, join_all,
+    Model, Needs, Path, Prompt, Scheduler, Search, SecondModel, Strategy, TableModel, Token, join_all,
 };
 
-use crate::support::{ROOT, generate, generate_all, job};
+use crate::support::{generate, generate_all, job, tiny_model};
 
 /// What a branch was told, after these tokens.
 type Seen = Arc<Mutex<Vec<(Vec<Token>, Vec<Vec<f32>>, Vec<f32>)>>>;
@@ -81,10 +80,10 @@ fn hidden_states_and_a_second_model_follow_a_text_through_rewinds_and_forks() {
 #[test]
 fn a_transformer_s_hidden_states_are_the_same_however_the_text_was_read() {
     for name in ["gpt2", "llama"] {
-        let load =
-            || unloop::models::load(&format!("{ROOT}/tests/models/{name}"), Default::default()).unwrap();
-        let (mut model, seen) = (load(), Seen::default());
-        let watched = |job| with_links(job, vec![Link::new("watcher", Watcher(seen.clone()))], load());
+        let mut model = tiny_model(name);
+        let seen = Seen::default();
+        let watched =
+            |job| with_links(job, vec![Link::new("watcher", Watcher(seen.clone()))], tiny_model(name));
         let wandering = watched(job(&model, "Once upon a time", "placebo:0.2", 20));
         generate(&mut model, wandering);
         let stepwise = seen.lock().unwrap().pop().unwrap();
@@ -202,49 +201,4 @@ fn a_second_model_s_log_probability_is_that_of_reading_the_text() {
     let links = vec![Link::search("check", Check(ToyModel::new(5)))];
     let job = with_links(job(&model, "The cat sat", "min_tokens:70", 70), links, ToyModel::new(5));
     assert_eq!(generate(&mut model, job).tokens.len(), 70);
-}
-
-/// Notes the most cache that was ever in use.
-struct Gauged(AnyModel, usize);
-
-impl Model for Gauged {
-    type Snapshot = <AnyModel as Model>::Snapshot;
-
-    fn vocabulary(&self) -> &Arc<unloop::Vocabulary> {
-        self.0.vocabulary()
-    }
-
-    fn capacity(&self) -> unloop::Capacity {
-        self.0.capacity()
-    }
-
-    fn empty(&self) -> Self::Snapshot {
-        self.0.empty()
-    }
-
-    fn prefix(&self, of: &Self::Snapshot, len: usize) -> Self::Snapshot {
-        self.0.prefix(of, len)
-    }
-
-    fn extend(&mut self, batch: &[Extend<Self::Snapshot>]) -> Result<Vec<Extended<Self::Snapshot>>, Error> {
-        let extended = self.0.extend(batch);
-        self.1 = self.1.max(self.0.bytes_in_use());
-        extended
-    }
-}
-
-#[test]
-fn particles_share_the_cache_of_the_tokens_that_they_have_in_common() {
-    let most_pages = |prompt_words: usize, chain: &[&str]| {
-        let model = unloop::models::load(&format!("{ROOT}/tests/models/llama"), Default::default()).unwrap();
-        let mut model = Gauged(model, 0);
-        written(&mut model, &" the".repeat(prompt_words), chain, Limits { ban_eos: true, ..Limits::new(60) });
-        model.1 / model.capacity().page_bytes
-    };
-    // A prompt that is longer by ten pages costs ten pages, and not ten for each particle.
-    let apart = ["smc:16:threshold=0"];
-    assert_eq!(most_pages(352, &apart), most_pages(32, &apart) + 10);
-    assert!(most_pages(32, &apart) > 32);
-    // Particles that all write the same text hold it once.
-    assert!(most_pages(32, &["top_k:1", "smc:16:threshold=0"]) <= 4);
 }

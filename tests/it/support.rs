@@ -3,8 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
-pub use unloop::strategies::testing::reciter;
-use unloop::{Batching, Error, Generation, Job, Limits, Model, Prompt, Recipe};
+use unloop::{AnyModel, Batching, Error, Generation, Job, Limits, Model, Prompt, Recipe};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -57,6 +56,12 @@ impl Desk {
         ended(0, self.command(line).output().unwrap())
     }
 
+    /// The same, of a command that must fail after it was accepted.
+    #[track_caller]
+    pub fn fails(&self, line: &str) -> (String, String) {
+        ended(1, self.command(line).output().unwrap())
+    }
+
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         self.run(&format!("{line} --json")).0.parse().unwrap()
@@ -68,7 +73,7 @@ impl Desk {
     }
 
     pub fn records(&self, run: &str) -> Vec<Value> {
-        self.read(&format!("{run}/generations.jsonl")).lines().map(|line| line.parse().unwrap()).collect()
+        json_lines(&self.read(&format!("{run}/generations.jsonl")))
     }
 
     /// The whole lines that a run's store holds of generations, oldest first.
@@ -110,6 +115,15 @@ pub fn ended(status: i32, output: Output) -> (String, String) {
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in: {text:.2000}");
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// One of the models in `tests/models`.
+pub fn tiny_model(name: &str) -> AnyModel {
+    unloop::models::load(&format!("{ROOT}/tests/models/{name}"), Default::default()).unwrap()
 }
 
 /// A job for a chain whose strategies are separated by ` + `.

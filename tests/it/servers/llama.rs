@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::process::{Process, assert_same_texts, experiment};
-use crate::support::{ROOT, assert_has, ended};
+use crate::support::{ROOT, assert_has, ended, json_lines};
 
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M";
 const PROMPTS: [&str; 4] =
@@ -34,7 +34,6 @@ fn greedy_texts_equal_our_own() {
     let arms: [&[&str]; 4] =
         [&[], &["seqrep:3:flag_rewind_mode"], &["phrases:ban=the,was,日本,🍇"], &["rewind"]];
     let desk = experiment("max_tokens = 64\neos = 'ban'\ncommon = ['greedy']", &PROMPTS, &arms);
-    desk.edit("a.toml", "name = \"\"", "name = 'plain'");
     let (_server, name) = start();
     desk.run(&format!("run a.toml --model {MODEL} --out ours"));
     desk.run(&format!("run a.toml --model '{name}' --out theirs"));
@@ -50,15 +49,12 @@ fn greedy_texts_equal_our_own() {
     }
 
     desk.refuses("pairs theirs", "--model");
-    let rejected = |line: String| -> Vec<serde_json::Value> {
-        let rows = desk.run(&line).0;
-        rows.lines()
-            .map(|row| row.parse::<serde_json::Value>().unwrap()["multi_chosen_decoded"].take())
-            .collect()
+    let chosen = |line: String| -> Vec<serde_json::Value> {
+        json_lines(&desk.run(&line).0).iter().map(|row| row["multi_chosen_decoded"].clone()).collect()
     };
     assert_eq!(
-        rejected(format!("pairs theirs --arm rewind --model '{name}'")),
-        rejected("pairs ours --arm rewind".into())
+        chosen(format!("pairs theirs --arm rewind --model '{name}'")),
+        chosen("pairs ours --arm rewind".into())
     );
 }
 
@@ -68,8 +64,8 @@ fn rewind_ends_sampled_loops_and_leaves_other_texts_alone() {
     let looping = ["I am a cat. ".repeat(12), "1. Go home.\n".repeat(10), "好的。".repeat(20)];
     let prompts = [&*looping[0], &looping[1], &looping[2], "In 1905, Einstein"];
     let settings = "max_tokens = 96\neos = 'ban'\ncommon = ['temperature:0.6', 'top_k:20', 'top_p:0.95']";
-    let desk = experiment(settings, &prompts, &[&["top_k:20"], &["rewind"]]);
-    desk.edit("a.toml", "[\"top_k:20\"]", "[]");
+    let arms: [&[&str]; 2] = [&[], &["rewind"]];
+    let desk = experiment(settings, &prompts, &arms);
     let (_server, name) = start();
     desk.run(&format!("run a.toml --model '{name}' --out run"));
     desk.refuses(&format!("generate --model '{name}' --prompt A -s top_p:0.9 -s rewind"), "`rewind`");

@@ -58,9 +58,12 @@ impl Drop for Process {
     }
 }
 
-/// An experiment with no model, whose arms are named for their strategies.
+/// An experiment with no model, whose arms are named for their strategies, or else `plain`.
 pub fn experiment(settings: &str, prompts: &[&str], arms: &[&[&str]]) -> Desk {
-    let arm = |chain: &&[&str]| format!("[[arm]]\nname = {:?}\nstrategies = {chain:?}\n", chain.join(" "));
+    let arm = |chain: &&[&str]| {
+        let name = if chain.is_empty() { "plain".to_owned() } else { chain.join(" ") };
+        format!("[[arm]]\nname = {name:?}\nstrategies = {chain:?}\n")
+    };
     let arms: String = arms.iter().map(arm).collect();
     let desk = Desk::new();
     desk.write("prompts.json", &Value::from(prompts).to_string());
