@@ -59,7 +59,9 @@ fn main() -> Result<()> {
         snapshot = model.extend(&[unloop::Extend { snapshot, tokens, logits: 0 }])?.remove(0).snapshot;
     }
     let started = Instant::now();
-    (0..1000).for_each(|len| drop(black_box(model.prefix(&snapshot, len))));
+    for len in 0..1000 {
+        drop(black_box(model.prefix(&snapshot, len)));
+    }
     println!("\nA prefix of a snapshot of 1,000 tokens takes {:?}.", started.elapsed() / 1000);
 
     println!("\n| Before `greedy` | Prose, µs | Loop, µs | One token repeated, µs |\n|:--|--:|--:|--:|");

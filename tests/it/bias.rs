@@ -1,3 +1,5 @@
+//! `unloop bias`, on a case whose distributions are known.
+
 use crate::support::{Desk, assert_has};
 
 /// Two equally likely tokens, two of them to write, and AA forbidden: how likely is AB?

@@ -6,8 +6,13 @@ use crate::support::{Desk, assert_has};
 
 /// An experiment on a model that thinks of 7 and then answers 42, or under the arm `wrong`, 41.
 fn desk(check: &str, rows: impl IntoIterator<Item = Value>) -> Desk {
-    let next =
-        |best: usize| Vec::from_iter((0..6).map(|id| (id == best).then_some(1).or((id == 4).then_some(0))));
+    let next = |best: usize| {
+        let mut logits: Vec<Option<i32>> = vec![None; 6];
+        // The wrong answer is always the runner-up.
+        logits[4] = Some(0);
+        logits[best] = Some(1);
+        logits
+    };
     let table = json!({
         "pieces": [">", "<think>It is 7.", "</think>", " 42", " 41", "<eos>"],
         "eos": [5],

@@ -120,12 +120,14 @@ fn a_ban_holds_for_any_tokens_case_or_script_but_only_whole_words() {
 fn a_banned_phrase_never_appears_and_streamed_pieces_join_to_the_text() {
     let mut rewinds = 0;
     for seed in 0..300 {
-        let (mut model, rng) = (ToyModel::new(seed), &mut seeded(seed));
-        let (cut, repair) =
-            (CUTS.choose(rng).unwrap(), ["ban", "resample", "aprad", "exact"].choose(rng).unwrap());
+        let mut model = ToyModel::new(seed);
+        let rng = &mut seeded(seed);
+        let cut = CUTS.choose(rng).unwrap();
+        let repair = *["ban", "resample", "aprad", "exact"].choose(rng).unwrap();
         let chain = format!("phrases:ban=猫:regex=(cat|dog)s? (sat|ran):depth=12:cut={cut}:repair={repair}");
         let mut job = job(&model, "The mat", &chain, 60);
-        (job.seed, job.limits.max_draws) = (seed, rng.random_range(0..200));
+        job.seed = seed;
+        job.limits.max_draws = rng.random_range(0..200);
         let mut streamed = Vec::new();
         let generation = unloop::generate(&mut model, job, Batching::default(), |progress| {
             streamed.extend(&progress.text[streamed.len()..progress.settled]);
@@ -203,11 +205,11 @@ fn batching_sharing_and_drafting_change_no_text() {
     };
     let plain = Batching { batch: 1, sharing: false, drafting: false, ..Batching::default() };
     let (expected, passes, rows) = run(plain);
-    let (drafted, shared) = (run(Batching { drafting: true, ..plain }), run(Batching::default()));
-    assert!(drafted.1 < passes && shared.2 < rows, "both must save work");
-    for (texts, ..) in
-        [drafted, shared, run(Batching { batch: 7, kv_memory: Some(9000), ..Batching::default() })]
-    {
+    let (drafted, drafted_passes, _) = run(Batching { drafting: true, ..plain });
+    let (shared, _, shared_rows) = run(Batching::default());
+    let (in_little_memory, ..) = run(Batching { batch: 7, kv_memory: Some(9000), ..Batching::default() });
+    assert!(drafted_passes < passes && shared_rows < rows, "both must save work");
+    for texts in [drafted, shared, in_little_memory] {
         assert_eq!(texts, expected);
     }
 }

@@ -1,3 +1,5 @@
+//! From a file of prompts, in every format and layout, to the prompts of a run.
+
 use serde_json::{Value, json};
 
 use crate::support::{Desk, assert_has, json_lines};

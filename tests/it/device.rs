@@ -43,14 +43,27 @@ enum Event {
 
 type Log = Arc<Mutex<Vec<Event>>>;
 
-struct Remote<M>(M, Log);
+/// A model whose logits stay on the mock device.
+struct Remote<M> {
+    model: M,
+    log: Log,
+}
 
-struct RemoteRow(Logits, Log);
+impl<M> Remote<M> {
+    fn new(model: M) -> Self {
+        Self { model, log: Log::default() }
+    }
+}
+
+struct RemoteRow {
+    logits: Logits,
+    log: Log,
+}
 
 impl DeviceRows for RemoteRow {
     fn ask(&self, questions: &[Question]) -> Answers {
         let answer = |question: &Question| {
-            let mut row = (&*question.rows as &dyn Any).downcast_ref::<Self>().unwrap().0.to_vec();
+            let mut row = (&*question.rows as &dyn Any).downcast_ref::<Self>().unwrap().logits.to_vec();
             let Some(narrowing) = &question.narrowing else { return Answer::Whole(row) };
             let (unedited, before) = (row.clone(), ranked(&row));
             for &(token, edit) in &narrowing.edits {
@@ -68,7 +81,8 @@ impl DeviceRows for RemoteRow {
                 log_normaliser: narrowing.normaliser_at.map(log_normaliser),
             })
         };
-        let (answers, log) = (questions.iter().map(answer).collect(), self.1.clone());
+        let answers = questions.iter().map(answer).collect();
+        let log = self.log.clone();
         let whole_rows = questions.iter().filter(|question| question.narrowing.is_none()).count();
         log.lock().unwrap().push(Event::Asked { whole_rows });
         Box::new(move || {
@@ -88,19 +102,19 @@ impl<M: Model> Model for Remote<M> {
     type Snapshot = M::Snapshot;
 
     fn vocabulary(&self) -> &Arc<Vocabulary> {
-        self.0.vocabulary()
+        self.model.vocabulary()
     }
 
     fn capacity(&self) -> Capacity {
-        Capacity { is_asynchronous: true, ..self.0.capacity() }
+        Capacity { is_asynchronous: true, ..self.model.capacity() }
     }
 
     fn empty(&self) -> M::Snapshot {
-        self.0.empty()
+        self.model.empty()
     }
 
     fn prefix(&self, of: &M::Snapshot, len: usize) -> M::Snapshot {
-        self.0.prefix(of, len)
+        self.model.prefix(of, len)
     }
 
     fn extend(&mut self, batch: &[Extend<M::Snapshot>]) -> Result<Vec<Extended<M::Snapshot>>> {
@@ -108,11 +122,11 @@ impl<M: Model> Model for Remote<M> {
     }
 
     fn forward(&mut self, batch: &[Request<M::Snapshot>]) -> Result<Vec<Response<M::Snapshot>>> {
-        self.1.lock().unwrap().push(Event::Pass);
-        let mut responses = self.0.forward(batch)?;
+        self.log.lock().unwrap().push(Event::Pass);
+        let mut responses = self.model.forward(batch)?;
         for row in responses.iter_mut().flat_map(|response| &mut response.rows) {
             let logits = Row::fetch_all(std::slice::from_ref(row))?.remove(0);
-            *row = Row::Device(DeviceRow::new(Arc::new(RemoteRow(logits, self.1.clone())), 0));
+            *row = Row::Device(DeviceRow::new(Arc::new(RemoteRow { logits, log: self.log.clone() }), 0));
         }
         Ok(responses)
     }
@@ -120,7 +134,8 @@ impl<M: Model> Model for Remote<M> {
 
 /// Runs the chains on both sides, and returns what the device saw.
 fn compare(chains: &[&str], seeds: u64, trace: bool) -> Vec<Event> {
-    let (mut host, mut remote) = (ToyModel::new(seeds), Remote(ToyModel::new(seeds), Log::default()));
+    let mut host = ToyModel::new(seeds);
+    let mut remote = Remote::new(ToyModel::new(seeds));
     let job =
         |seed: u64, chain| Job { seed, trace, ..job(&host, &" a dog".repeat(seed as usize + 1), chain, 50) };
     let jobs: Vec<Job> = (0..seeds)
@@ -131,7 +146,7 @@ fn compare(chains: &[&str], seeds: u64, trace: bool) -> Vec<Event> {
         generate_all(&mut remote, &jobs, Batching { batch: 256, ..Batching::default() }).0,
         generate_all(&mut host, &jobs, Batching::default()).0
     );
-    remote.1.lock().unwrap().clone()
+    remote.log.lock().unwrap().clone()
 }
 
 #[test]
@@ -148,20 +163,20 @@ fn a_step_is_one_read_of_shortlists_while_the_other_half_s_pass_runs() {
         !events.iter().any(|event| matches!(event, Event::Asked { whole_rows: 1.. })),
         "a whole row came back"
     );
-    let turn = [Event::Asked { whole_rows: 0 }, Event::Pass, Event::Collected];
-    assert_eq!(events[1..31], turn.repeat(10));
+    let step = [Event::Asked { whole_rows: 0 }, Event::Pass, Event::Collected];
+    assert_eq!(events[1..31], step.repeat(10));
 }
 
 #[test]
 fn a_filter_by_probability_fetches_a_whole_row_only_where_it_keeps_many_tokens() {
     let whole_rows = |chain: &str| {
         let mut host = tiny_model("llama");
-        let mut remote = Remote(tiny_model("llama"), Log::default());
+        let mut remote = Remote::new(tiny_model("llama"));
         let mut jobs = [job(&host, "The ferry", chain, 200)];
         jobs[0].limits.ban_eos = true;
         let texts = generate_all(&mut remote, &jobs, Batching::default()).0;
         assert_eq!(texts, generate_all(&mut host, &jobs, Batching::default()).0, "{chain}");
-        remote.1.lock().unwrap().iter().filter(|event| **event == Event::Asked { whole_rows: 1 }).count()
+        remote.log.lock().unwrap().iter().filter(|event| **event == Event::Asked { whole_rows: 1 }).count()
     };
     for filter in ["top_p:0.9", "min_p:0.05"] {
         let [cold, _, _, hot] =
@@ -172,7 +187,8 @@ fn a_filter_by_probability_fetches_a_whole_row_only_where_it_keeps_many_tokens()
 
 #[test]
 fn a_judge_fetches_no_row_and_gives_the_same_scores() {
-    let (mut host, mut remote) = (ToyModel::new(0), Remote(ToyModel::new(0), Log::default()));
+    let mut host = ToyModel::new(0);
+    let mut remote = Remote::new(ToyModel::new(0));
     // The model never says token 17 here.
     let tokens = [8, 1, 2, 17, 3];
     fn scores<M: Model>(model: &mut M, tokens: &[Token]) -> Vec<f32> {
@@ -182,5 +198,5 @@ fn a_judge_fetches_no_row_and_gives_the_same_scores() {
         Row::log_probabilities(&targets).unwrap().into_iter().map(|score| score as f32).collect()
     }
     assert_eq!(scores(&mut remote, &tokens), scores(&mut host, &tokens));
-    assert_eq!(*remote.1.lock().unwrap(), [Event::Pass, Event::Asked { whole_rows: 0 }, Event::Collected]);
+    assert_eq!(*remote.log.lock().unwrap(), [Event::Pass, Event::Asked { whole_rows: 0 }, Event::Collected]);
 }

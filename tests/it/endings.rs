@@ -49,15 +49,8 @@ fn no_rewind_splits_a_character() {
     for repair in ["ban", "soft", "resample", "aprad", "exact"] {
         for seed in 0..30 {
             let mut model = ToyModel::new(seed);
-            let job = Job {
-                seed,
-                ..job(
-                    &model,
-                    "The",
-                    &format!("logit_bias:3:ids=16 + placebo:0.2:depth=5:repair={repair}"),
-                    40,
-                )
-            };
+            let chain = format!("logit_bias:3:ids=16 + placebo:0.2:depth=5:repair={repair}");
+            let job = Job { seed, ..job(&model, "The", &chain, 40) };
             let made = generate(&mut model, job);
             assert!(
                 made.rewinds.iter().all(|rewind| !rewind.discarded.contains('\u{fffd}')),
@@ -115,7 +108,9 @@ fn a_panic_as_a_strategy_starts_fails_its_own_text_alone() {
     let chain = std::sync::Arc::new(Chain::new(vec![Link::new("touchy", Touchy)]).unwrap());
     let jobs = ["The", "The cat"].map(|prompt| Job { chain: chain.clone(), ..job(&model, prompt, "", 1) });
     let mut scheduler = Scheduler::new(&mut model, Batching::default());
-    jobs.into_iter().for_each(|job| scheduler.submit((), job, Default::default()));
+    for job in jobs {
+        scheduler.submit((), job, Default::default());
+    }
     let ended: Vec<_> = scheduler.step().into_iter().map(|finished| finished.generation).collect();
     assert_eq!(ended[0].error.as_deref(), Some("a strategy panicked: too short"));
     assert_ne!(ended[1].finish, Finish::Error);

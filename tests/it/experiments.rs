@@ -1,3 +1,5 @@
+//! Experiment files: sweeps, `extends`, conversations and chains, and the mistakes that they can hold.
+
 use serde_json::{Value, json};
 
 use crate::support::{Desk, EXPERIMENT, assert_has};

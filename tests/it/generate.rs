@@ -1,3 +1,5 @@
+//! `unloop generate` and the other small commands, and how they load a model.
+
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -12,8 +14,8 @@ pub fn expected(model: &str) -> Value {
 
 #[test]
 fn a_pipe_gets_the_final_text_alone() {
-    let (desk, command) =
-        (Desk::new(), format!("{GENERATE} --prompt Once -s seqrep:2:flag_rewind_mode -s greedy"));
+    let desk = Desk::new();
+    let command = format!("{GENERATE} --prompt Once -s seqrep:2:flag_rewind_mode -s greedy");
     let record = desk.json(&command);
     assert_ne!(record["rewinds"], json!([]));
     assert_eq!(desk.run(&command).0, record["text"]);
@@ -59,7 +61,9 @@ fn mistakes_name_their_cause() {
         ("generate -m table.json --prompt a --chat".into(), "no chat template"),
         ("strategies dyr".into(), "did you mean `dry`?"),
     ];
-    cases.iter().for_each(|(command, message)| desk.refuses(command, message));
+    for (command, message) in cases {
+        desk.refuses(&command, message);
+    }
 }
 
 #[test]
@@ -81,7 +85,9 @@ fn explain_shows_each_strategy_s_change() {
     desk.write("table.json", r#"{"pieces": [" a", " b", " c"], "logits": {"": [2, 1, 0]}}"#);
     let command = "explain -m table.json --prompt ' a' -s penalties:presence=0.5 -s top_k:2";
     assert_eq!(desk.json(command)["after"], json!([1.5, 1.0, null]));
-    ["-0.50", "removed"].iter().for_each(|part| assert_has(&desk.run(command).0, part));
+    let (table, _) = desk.run(command);
+    assert_has(&table, "-0.50");
+    assert_has(&table, "removed");
 }
 
 #[test]

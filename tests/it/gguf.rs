@@ -43,8 +43,9 @@ fn detours_stay_within_the_tolerance() {
 #[test]
 fn a_long_text_rewinds_by_checkpoint_and_replay() {
     for (name, tolerance) in NAMES.into_iter().zip(TOLERANCES) {
-        let (mut model, mut oracle, mut rng) =
-            (load(name, Precision::F32), load(name, Precision::F32), seeded(0));
+        let mut model = load(name, Precision::F32);
+        let mut oracle = load(name, Precision::F32);
+        let mut rng = seeded(0);
         let (mut text, mut snapshot) = (Vec::<Token>::new(), model.empty());
         for (round, back) in
             [0, 0, 0, 1, 0, 0, 0, 0, 30, 0, 0, 100, 0, 0, 900, 5].into_iter().cycle().take(32).enumerate()

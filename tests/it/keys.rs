@@ -96,17 +96,19 @@ fn every_key_changes_some_text() {
     cases.extend(DETECTORS.map(|base| (base.to_owned(), REWINDING)));
     cases.extend(DETECTORS.map(|base| (format!("{base}:repair=soft"), "strength=0.01")));
 
-    let (mut tried, mut idle) =
-        (vec![("phrases", "stock"), ("rewind", "scope"), ("loops", "piece")], Vec::new());
+    // The toy model's texts cannot show what these keys do.
+    let mut tried = vec![("phrases", "stock"), ("rewind", "scope"), ("loops", "piece")];
+    let mut idle = Vec::new();
     for (base, items) in &cases {
+        let strategy = base.rsplit(" + ").next().unwrap().split(':').next().unwrap();
         let before = texts(base);
         for item in items.split_whitespace() {
             let spec = format!("{base}:{}", item.replace("$LIST", desk.path("list").to_str().unwrap()));
-            idle.extend((texts(&spec) == before).then_some(spec));
-            tried.push((
-                base.rsplit(" + ").next().unwrap().split(':').next().unwrap(),
-                item.split('=').next().unwrap(),
-            ));
+            if texts(&spec) == before {
+                idle.push(spec);
+            }
+            let key = item.split('=').next().unwrap();
+            tried.push((strategy, key));
         }
     }
     assert_eq!(idle, [""; 0], "these change nothing");

@@ -1,3 +1,5 @@
+//! A run's report: its verdicts, its tables, and the scores of a judge or from elsewhere.
+
 use serde_json::json;
 
 use crate::support::{Desk, EXPERIMENT, assert_has};
@@ -82,9 +84,9 @@ fn a_twin_is_no_different_and_stopping_early_is_not_better() {
     };
     assert!(verdicts("twin").iter().all(|verdict| verdict == "no difference"), "{:?}", verdicts("twin"));
     assert!(!verdicts("early").contains(&"better".into()) && verdicts("real").contains(&"better".into()));
-    ["**twin** is no different", "shorter one's length"]
-        .iter()
-        .for_each(|part| assert_has(&desk.read("run/report.md"), part));
+    let report = desk.read("run/report.md");
+    assert_has(&report, "**twin** is no different");
+    assert_has(&report, "shorter one's length");
 }
 
 /// Sampling, its twin, and two strengths of a penalty.
@@ -153,7 +155,7 @@ fn metrics_chooses_the_columns() {
 }
 
 #[test]
-fn an_outside_score_can_say_which_way_is_better() {
+fn an_external_score_can_say_which_way_is_better() {
     let desk = penalties("");
     desk.run("run a.toml --out run");
     let rows: String = (1..=40).map(|id| format!("plain,{id},3\nstrong,{id},{}\n", id % 3)).collect();

@@ -24,11 +24,12 @@ fn assert_makes(desk: &Desk, options: &str, count: usize) {
 #[test]
 fn a_run_killed_at_random_moments_ends_the_same() {
     let (desk, expected) = unbroken(&EXPERIMENT.replace("limit = 8", "limit = 40"));
-    let (mut rng, size) = (seeded(0), || desk.stored("killed").len());
+    let mut rng = seeded(0);
+    let size = || desk.stored("killed").len();
     for round in 0..12 {
         let mut command = desk.command("run a.toml --out killed --batch 4");
-        let (before, mut child) =
-            (size(), command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let before = size();
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         // Every other kill waits for the generating to start, so that both phases get their share.
         while round % 2 == 0 && size() <= before && child.try_wait().unwrap().is_none() {
             std::thread::sleep(Duration::from_millis(1));
@@ -242,7 +243,9 @@ fn a_user_s_own_files_stay_and_a_run_that_is_only_read_does_not_change() {
     let (desk, _) = unbroken(EXPERIMENT);
     std::fs::create_dir_all(desk.path("whole/shards/notes")).unwrap();
     let own = ["whole/plots/sweep-final.svg", "whole/shards/notes/manifest.json", "whole/store/notes.jsonl"];
-    own.iter().for_each(|name| _ = desk.write(name, "mine"));
+    for name in own {
+        desk.write(name, "mine");
+    }
     for command in ["run a.toml --out whole --limit 2", "run a.toml --out whole --shard 1/4", "report whole"]
     {
         desk.run(command);

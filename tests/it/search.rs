@@ -64,7 +64,9 @@ fn with_links(job: Job, links: Vec<Link>, second: impl Model) -> Job {
 
 #[test]
 fn hidden_states_and_a_second_model_follow_a_text_through_rewinds_and_forks() {
-    let (mut model, second, seen) = (ToyModel::new(1), ToyModel::new(2), Seen::default());
+    let mut model = ToyModel::new(1);
+    let second = ToyModel::new(2);
+    let seen = Seen::default();
     let links = vec![Link::new("watcher", Watcher(seen.clone())), Link::search("rerank", Rerank(3))];
     let job = with_links(job(&model, &" a dog".repeat(300), "placebo:0.2", 30), links, ToyModel::new(2));
     assert!(!generate(&mut model, job).rewinds.is_empty());

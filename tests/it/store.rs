@@ -102,7 +102,9 @@ fn run_and_kill(desk: &Desk, micros: u64) {
 #[test]
 fn nothing_finished_is_lost_or_made_twice_and_nothing_stale_is_shown() {
     for seed in 0..8 {
-        let (desk, mut rng, mut expected) = (Desk::new(), seeded(seed), Expected::default());
+        let desk = Desk::new();
+        let mut rng = seeded(seed);
+        let mut expected = Expected::default();
         desk.write("m.json", r#"{"pieces": ["a", "b", "c", "z"], "logits": {"": [0, 0, 0, 1]}}"#);
         desk.write("p.txt", &(1..=PROMPTS).map(|len| "z".repeat(len) + "\n").collect::<String>());
         write_experiment(&desk, 0);
@@ -122,9 +124,9 @@ fn nothing_finished_is_lost_or_made_twice_and_nothing_stale_is_shown() {
                 }
                 3 => {
                     expected.redo();
-                    (1..=count)
-                        .rev()
-                        .for_each(|index| expected.run(&desk, "--redo tuned", limit, (index, count)));
+                    for index in (1..=count).rev() {
+                        expected.run(&desk, "--redo tuned", limit, (index, count));
+                    }
                 }
                 4 => {
                     expected.setting = rng.random_range(0..LETTERS.len());

@@ -1,3 +1,5 @@
+//! What the tests share: a scratch folder to run the program in, and short ways to call the library.
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -139,8 +141,11 @@ pub fn generate(model: &mut impl Model, job: Job) -> Generation {
 
 /// The texts in the order of the jobs, the passes that they took, and the tokens that those read.
 pub fn generate_all(model: &mut impl Model, jobs: &[Job], batching: Batching) -> (Vec<Generation>, u64, u64) {
-    let (mut scheduler, mut texts) = (unloop::Scheduler::new(model, batching), Vec::new());
-    jobs.iter().enumerate().for_each(|(tag, job)| scheduler.submit(tag, job.clone(), Default::default()));
+    let mut scheduler = unloop::Scheduler::new(model, batching);
+    for (tag, job) in jobs.iter().enumerate() {
+        scheduler.submit(tag, job.clone(), Default::default());
+    }
+    let mut texts = Vec::new();
     while !scheduler.is_idle() {
         texts.extend(scheduler.step().into_iter().map(|finished| (finished.tag, finished.generation)));
     }

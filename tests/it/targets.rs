@@ -90,7 +90,8 @@ fn check(chain: &str, rivals: &[&str], target: Distribution) {
 
 const LOW_TEMPERATURES: [&str; 3] = ["temperature:0.1", "temperature:0.333", "temperature:0.5"];
 
-fn has_no_b_alone(text: &str) -> f64 {
+/// 0 for a text that opens with ` b` or holds `a a`, and otherwise 1.
+fn ban_weight(text: &str) -> f64 {
     f64::from(!text.starts_with(" b") && !text.contains("a a"))
 }
 
@@ -124,9 +125,9 @@ fn a_detector_is_a_hard_constraint_in_every_search() {
     let ban = "phrases:ban=a a:regex=> b";
     let rival = format!("{ban} + temperature:0.5");
     for search in ["smc:128:alpha=2", "mcmc:2:moves=80"] {
-        check(&format!("{ban} + {search}"), &[&rival], target(|text, p| p * p * has_no_b_alone(text)));
+        check(&format!("{ban} + {search}"), &[&rival], target(|text, p| p * p * ban_weight(text)));
     }
-    check(&format!("{ban} + best_of:64:score=none"), &[ban], target(|text, p| p * has_no_b_alone(text)));
+    check(&format!("{ban} + best_of:64:score=none"), &[ban], target(|text, p| p * ban_weight(text)));
 }
 
 #[test]

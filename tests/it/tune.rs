@@ -1,3 +1,5 @@
+//! `unloop tune`.
+
 use crate::support::{Desk, assert_has};
 
 const EXPERIMENT: &str = r#"

@@ -169,7 +169,8 @@ fn arms_share_one_request_without_top_tokens_until_one_of_them_acts() {
     let (mut model, server) = serve(0, AMPLE);
     let chains = ["", "loops + ", "rewind + ", "phrases:ban=unicorn + "];
     let jobs = chains.map(|chain| job(&model, "The dog", &format!("{chain}temperature:3 + top_p:0.99"), 12));
-    let (mut scheduler, pause) = (Scheduler::new(&mut model, Batching::default()), server.pause.write());
+    let mut scheduler = Scheduler::new(&mut model, Batching::default());
+    let pause = server.pause.write();
     for job in jobs {
         scheduler.submit((), job, Default::default());
     }
