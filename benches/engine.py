@@ -6,6 +6,7 @@ docs/performance.md has the method, and says what the peer's folder must hold.
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -128,7 +129,8 @@ def run_ours(work: Work, binary: str, peer: Path, threads: int) -> tuple[float, 
 
 
 def server(work: Work, peer: Path, threads: int, flags: list[str]) -> AbstractContextManager[str]:
-    context = work.prompts * -(-(work.prompt_tokens + work.new_tokens + 16) // 256) * 256
+    slot_tokens = math.ceil((work.prompt_tokens + work.new_tokens + 16) / 256) * 256
+    context = work.prompts * slot_tokens
     sizes = ["-t", threads, "-np", work.prompts, "-c", context, "--cache-ram", 0]
     model = peer / "gguf" / MODELS[work.model][1]
     return serve(peer / "build/bin/llama-server", ["-m", model, *sizes, *flags, *work.server_flags])
@@ -172,9 +174,8 @@ def main() -> None:
         if arguments.rows and number not in arguments.rows:
             continue
         ours: list[float] = []
-        theirs: dict[str, list[float]] = {
-            flash: [] for flash in ([arguments.flash] if arguments.flash else ["on", "off"])
-        }
+        flash_settings = [arguments.flash] if arguments.flash else ["on", "off"]
+        theirs: dict[str, list[float]] = {flash: [] for flash in flash_settings}
         for _ in range(arguments.rounds):
             seconds, prompts = run_ours(work, binary, arguments.peer, arguments.threads)
             ours.append(seconds)
@@ -182,15 +183,14 @@ def main() -> None:
                 with server(work, arguments.peer, arguments.threads, ["-fa", flash]) as url:
                     times.append(run_theirs(work, url, prompts))
             # The first round finds the server's best setting, and the others keep to it.
-            theirs = dict([min(theirs.items(), key=lambda entry: entry[1])])
+            quickest = min(theirs, key=theirs.get)
+            theirs = {quickest: theirs[quickest]}
         each = work.prompt_tokens if work.new_tokens == 1 else work.new_tokens
         tokens = work.prompts * len(work.chains) * each
-        fast, slow = (tokens / statistics.median(times) for times in (ours, *theirs.values()))
+        our_speed, their_speed = (tokens / statistics.median(times) for times in (ours, *theirs.values()))
         print(f"Flash attention {', '.join(theirs)}", file=sys.stderr)
-        print(
-            f"| {work.name} | {work.model} | {fast:.0f} | {slow:.0f} | {fast / slow:.2f} | {work.goal or ''} |",
-            flush=True,
-        )
+        speeds = f"{our_speed:.0f} | {their_speed:.0f} | {our_speed / their_speed:.2f}"
+        print(f"| {work.name} | {work.model} | {speeds} | {work.goal or ''} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -38,8 +38,8 @@ class Case:
     decoding: str
 
     def texts(self) -> list[str]:
-        letters = random.Random(0)
-        return ["".join(letters.choices(string.ascii_letters, k=self.prompt_tokens)) for _ in range(self.prompts)]
+        rng = random.Random(0)
+        return ["".join(rng.choices(string.ascii_letters, k=self.prompt_tokens)) for _ in range(self.prompts)]
 
 
 CASES = [
@@ -67,9 +67,10 @@ def write_model(folder: Path, sizes: dict[str, int], device: str) -> transformer
     model.save_pretrained(folder)
     # A token for each byte is enough for prompts, and the rest have no text.
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    words = Tokenizer(models.BPE({piece: index for index, piece in enumerate(alphabet)}, []))
-    words.pre_tokenizer, words.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    words.save(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(folder / "tokenizer.json"))
     return model
 
 
@@ -117,7 +118,8 @@ class Contest:
     def time(self, case: Case) -> None:
         """Prints the seconds from the prompts to the last token. Loading is left out, and a short run comes first."""
         new_tokens, rounds = self.arguments.new_tokens, range(self.arguments.rounds)
-        self.ours(case, 8), self.theirs(case, 8)
+        self.ours(case, 8)
+        self.theirs(case, 8)
         ours, theirs = (statistics.median(side(case, new_tokens) for _ in rounds) for side in (self.ours, self.theirs))
         tokens = case.prompts * new_tokens
         print(f"{case}: ours {tokens / ours:.0f} tokens/s, transformers' {tokens / theirs:.0f}, {theirs / ours:.1f}x")

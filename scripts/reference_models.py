@@ -76,7 +76,7 @@ MODELS: dict[str, tuple[str, dict[str, Any], torch.dtype, str]] = {
 }
 
 
-def tokenizer(kind: str) -> transformers.PreTrainedTokenizerFast:
+def train_tokenizer(kind: str) -> transformers.PreTrainedTokenizerFast:
     """Byte-level as in GPT-2, or with byte fallback and the spaces of Mistral or of Gemma."""
     lines = (ROOT / "datasets/stories.jsonl").read_text().splitlines()
     corpus = [json.loads(line)["prompt"] for line in lines]
@@ -101,11 +101,11 @@ def tokenizer(kind: str) -> transformers.PreTrainedTokenizerFast:
     )
 
 
-def expected(folder: Path, words: transformers.PreTrainedTokenizerFast) -> dict[str, Any]:
+def expected(folder: Path, tokenizer: transformers.PreTrainedTokenizerFast) -> dict[str, Any]:
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     tokens = torch.randint(len(SPECIAL), VOCABULARY, (1, max(LENGTHS)))
     logits = model(tokens).logits[0]
-    prompt = words(TEXTS[0], return_tensors="pt").input_ids
+    prompt = tokenizer(TEXTS[0], return_tensors="pt").input_ids
     beams = [
         model.generate(prompt, max_new_tokens=24, num_beams=3, no_repeat_ngram_size=size, do_sample=False)
         for size in (0, 2)
@@ -113,8 +113,8 @@ def expected(folder: Path, words: transformers.PreTrainedTokenizerFast) -> dict[
     return {
         "tokens": tokens[0].tolist(),
         "logits": [[length, [round(logit, 5) for logit in logits[length - 1].tolist()]] for length in LENGTHS],
-        "texts": [[text, words(text).input_ids] for text in TEXTS],
-        "chat": [CHAT, words.apply_chat_template(CHAT, add_generation_prompt=True, return_dict=False)],
+        "texts": [[text, tokenizer(text).input_ids] for text in TEXTS],
+        "chat": [CHAT, tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_dict=False)],
         "beams": [beam[0, prompt.shape[1] :].tolist() for beam in beams],
         "nll": model(prompt, labels=prompt).loss.item(),
     }
@@ -131,32 +131,33 @@ def write(name: str) -> None:
     for weight in model.parameters():
         weight += torch.randn_like(weight) * 0.3
     model.generation_config.eos_token_id = [1, 2]
-    folder, words = ROOT / "tests/models" / name, tokenizer(kind)
+    folder = ROOT / "tests/models" / name
+    tokenizer = train_tokenizer(kind)
     shutil.rmtree(folder, ignore_errors=True)
     model.to(dtype).save_pretrained(folder, max_shard_size="30KB" if name == "llama3" else "1GB")
-    words.save_pretrained(folder)
-    words.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    (folder / "expected.json").write_text(json.dumps(expected(folder, words), separators=(",", ":")) + "\n")
+    tokenizer.save_pretrained(folder)
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    (folder / "expected.json").write_text(json.dumps(expected(folder, tokenizer), separators=(",", ":")) + "\n")
 
 
 @torch.no_grad()
 def write_gpt2() -> None:
     """The real GPT-2's beams, and its likelihood of a continuation."""
     model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
-    words = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
     beams = []
     for prompt, width, length_penalty in [(TEXTS[0], 4, 1.0), ("Thank you for reading.", 3, 0.0), ("The", 2, 2.0)]:
         for size in (0, 3):
-            ids = words(prompt, return_tensors="pt").input_ids
+            ids = tokenizer(prompt, return_tensors="pt").input_ids
             search = {"num_beams": width, "length_penalty": length_penalty, "no_repeat_ngram_size": size}
             found = model.generate(ids, max_new_tokens=40, **search)[0, ids.shape[1] :].tolist()
-            tokens = [token for token in found if token != words.eos_token_id]
+            tokens = [token for token in found if token != tokenizer.eos_token_id]
             beams.append({"prompt": prompt, "width": width, "length_penalty": length_penalty, "size": size})
             beams[-1]["tokens"] = tokens
     judged = {"prompt": TEXTS[0], "text": " The people on the island were beginning to count their tins."}
-    ids = words(judged["prompt"] + judged["text"], return_tensors="pt").input_ids
+    ids = tokenizer(judged["prompt"] + judged["text"], return_tensors="pt").input_ids
     labels = ids.clone()
-    labels[0, : len(words(judged["prompt"]).input_ids)] = -100
+    labels[0, : len(tokenizer(judged["prompt"]).input_ids)] = -100
     results = {"beams": beams, "judged": judged | {"nll": model(ids, labels=labels).loss.item()}}
     (ROOT / "tests/data/gpt2.json").write_text(json.dumps(results) + "\n")
 
