@@ -90,7 +90,7 @@ fn answers_that_are_lost_and_made_up_for_are_told_as_both() {
 fn a_run_with_no_right_text_says_so() {
     let desk = desk("", [json!({"prompt": ">", "answer": "4"})]);
     assert_has(&desk.run("run e.toml --out out").0, "no text of any arm is right");
-    assert_has(&desk.read("out/report.md"), "check");
+    assert_has(&desk.read("out/report.md"), "no text of any arm is right");
 }
 
 #[test]

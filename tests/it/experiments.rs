@@ -77,8 +77,10 @@ fn run(prompts: &str, rows: &[Value]) -> Vec<Value> {
     desk.run("run a.toml --out run");
     let records = desk.records("run");
 
-    // Half of a thread must lead on to the same second half.
-    desk.write("run/generations.jsonl", &format!("{}\n", records[0])).run("run a.toml --out run");
+    // A run that resumes after the first text, even within a conversation, must go on in the same way.
+    std::fs::remove_dir_all(desk.path("run/store")).unwrap();
+    desk.write("run/generations.jsonl", &format!("{}\n", records[0]));
+    assert_has(&desk.run("run a.toml --out run").1, ": 1 reused");
     assert_eq!(desk.records("run"), records);
     records
 }

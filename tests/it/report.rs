@@ -77,7 +77,8 @@ fn a_twin_is_no_different_and_stopping_early_is_not_better() {
     );
     desk.run("run a.toml --out run");
     let summary = desk.csv("run/summary.csv");
-    assert!(summary[2]["seq_rep_4"] < summary[0]["seq_rep_4"], "short texts do repeat less");
+    let repetition = |row: usize| summary[row]["seq_rep_4"].parse::<f64>().unwrap();
+    assert!(repetition(2) < repetition(0), "short texts do repeat less");
     let verdicts = |arm: &str| {
         let rows = desk.csv("run/comparisons.csv").into_iter().filter(|row| row["arm"] == arm);
         rows.map(|row| row["verdict"].clone()).collect::<Vec<_>>()

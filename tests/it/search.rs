@@ -70,6 +70,7 @@ fn hidden_states_and_a_second_model_follow_a_text_through_rewinds_and_forks() {
     let links = vec![Link::new("watcher", Watcher(seen.clone())), Link::search("rerank", Rerank(3))];
     let job = with_links(job(&model, &" a dog".repeat(300), "placebo:0.2", 30), links, ToyModel::new(2));
     assert!(!generate(&mut model, job).rewinds.is_empty());
+    assert!(!seen.lock().unwrap().is_empty());
     for (tokens, states, logits) in seen.lock().unwrap().iter() {
         assert_eq!(states.len(), tokens.len());
         for len in tokens.len() - 40..=tokens.len() {
