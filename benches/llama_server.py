@@ -27,6 +27,8 @@ def serve(program: Path, flags: list[object]) -> Iterator[str]:
                     if process.poll() is not None:
                         raise SystemExit(f"the server did not start: {command}") from None
                     time.sleep(0.1)
+            else:
+                raise SystemExit(f"the server was not ready in a minute: {command}")
             yield url
         finally:
             process.kill()

@@ -9,7 +9,7 @@ use unloop::{Batching, Error, Finish, Job, Limits, Message, Model, Prompt, Recip
 
 use crate::support::{generate, generate_all, job, tiny_model};
 
-const CUTS: [&str; 5] = ["start", "word", "sentence", "paragraph", "cheapest"];
+const CUTS: [&str; 6] = ["start", "word", "sentence", "paragraph", "cheapest", "all"];
 const REPAIRS: [&str; 8] = ["ban", "soft", "resample", "aprad", "exact", "hotter", "stop", "insert:text= a"];
 const DETECTORS: [&str; 5] = [
     "rewind",

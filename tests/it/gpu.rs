@@ -18,7 +18,7 @@ fn load(name: &str, device: Device, precision: Precision) -> AnyModel {
 #[test]
 #[ignore = "needs a GPU, or Mesa's software Vulkan"]
 fn every_architecture_matches_transformers_and_survives_detours() {
-    for name in ["gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "gemma3"] {
+    for name in ["gpt2", "llama", "llama3", "mistral", "qwen2", "qwen3", "gemma3", "gemma3-vision", "yarn"] {
         let expected = expected(name);
         let tokens: Vec<Token> = serde_json::from_value(expected["tokens"].clone()).unwrap();
         let logits: Vec<(usize, Vec<f32>)> = serde_json::from_value(expected["logits"].clone()).unwrap();

@@ -192,7 +192,7 @@ pub struct GenerationRequest {
     /// A strategy, such as top_p:0.95. Repeatable; they run in the order given
     #[arg(long = "strategy", short, value_name = "STRATEGY")]
     pub strategies: Vec<String>,
-    /// End the text just before this, in which \n is a line end, \t a tab and \\ a backslash. Repeatable
+    /// End the text just before this, in which \n is a line end, \t a tab (unless a small letter follows, as in \text) and \\ a backslash. Repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub stop: Vec<String>,
     /// The most tokens to keep

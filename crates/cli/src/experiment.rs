@@ -83,8 +83,12 @@ pub fn run(out: &mut impl Write, host: &Terminal, arguments: Run) -> Outcome {
 
 pub fn report(out: &mut impl Write, host: &dyn Host, arguments: Report) -> Outcome {
     let Report { runs, out: folder, extra, higher_is_better, lower_is_better, baseline, metrics } = arguments;
-    let names: Vec<_> =
-        runs.iter().map(|run| run.file_name().unwrap_or_default().to_string_lossy()).collect();
+    let mut names = Vec::new();
+    for run in &runs {
+        // `.` and `..` have no name as they stand.
+        let path = run.canonicalize().unwrap_or(run.clone());
+        names.push(run.file_name().or(path.file_name()).unwrap_or_default().display().to_string());
+    }
     let own = (runs.len() == 1).then(|| runs[0].clone());
     let options = ReportOptions {
         out: report_folder(folder.or(own), &names.join("-vs-")),

@@ -14,11 +14,14 @@ pub struct Numbers {
     current: Option<u64>,
 }
 
+/// Every script's ten digits stand in order, so a digit's value is how many come just before it.
+fn value_of(digit: char) -> u64 {
+    (('\0'..digit).rev().take_while(|before| before.is_numeric()).count() % 10) as u64
+}
+
 impl Numbers {
     pub fn push_digit(&mut self, digit: char) {
-        // Every script's ten digits are in order, so their last four bits serve for a counter's value.
-        let value = digit.to_digit(10).unwrap_or(u32::from(digit) & 0xf);
-        self.current = Some(self.current.unwrap_or(0).wrapping_mul(10).wrapping_add(value.into()));
+        self.current = Some(self.current.unwrap_or(0).wrapping_mul(10).wrapping_add(value_of(digit)));
     }
 
     /// Ends the number being read, if there is one. Returns whether it could not have been foreseen.
@@ -48,4 +51,11 @@ fn only_numbers_that_follow_no_rule_are_unforeseen() {
         numbers.ends_unforeseen()
     });
     assert_eq!(unforeseen, [true, false, true, true, false, false, true]);
+}
+
+#[test]
+fn digits_have_their_value_in_any_script() {
+    for digits in ["0123456789", "०१२३४५६७८९", "٠١٢٣٤٥٦٧٨٩", "０１２３４５６７８９", "𝟘𝟙𝟚𝟛𝟜𝟝𝟞𝟟𝟠𝟡"] {
+        assert!(digits.chars().map(value_of).eq(0..10), "{digits}");
+    }
 }

@@ -153,8 +153,9 @@ impl<'a, K: Kernels> Weights<'a, K> {
 
     /// What the largest tensor is stored as.
     pub fn element(&self) -> Element {
-        let largest = self.tensors.values().max_by_key(|tensor| tensor.bytes.len());
-        largest.and_then(|tensor| element(tensor.dtype)).unwrap_or(Element::F32)
+        // Names break a tie, which the map's order would break differently in each process.
+        let largest = self.tensors.iter().max_by_key(|(name, tensor)| (tensor.bytes.len(), *name));
+        largest.and_then(|(_, tensor)| element(tensor.dtype)).unwrap_or(Element::F32)
     }
 
     /// An embedding, or an output head.

@@ -217,6 +217,9 @@ impl Given<'_> {
                 true.into()
             }
         };
+        let is_too_large = matches!(kind, Kind::Number { whole: true, max: None, .. })
+            && value.as_u64().is_some_and(|number| i32::try_from(number).is_err());
+        require!(!is_too_large, "`{name}` takes at most {}, not {value}", i32::MAX);
         require!(kind.accepts(&value), "`{name}` takes {kind}, not {value}");
         // `1` and `1.0` are one setting, so they must have one fingerprint.
         Ok(if let Kind::Number { whole: false, .. } = kind { value.as_f64().into() } else { value })

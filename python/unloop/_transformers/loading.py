@@ -50,8 +50,10 @@ def lent(model: Any, tokenizer: Any) -> Iterator[str]:
     name = f"{Path(origin).name or type(model).__name__} (in memory)"
     while name in _lent:
         name += "'"
+    if tokenizer is None:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(origin)
     modes = [(module, module.training) for module in model.modules()]
-    _lent[name] = model.eval(), transformers.AutoTokenizer.from_pretrained(origin) if tokenizer is None else tokenizer
+    _lent[name] = model.eval(), tokenizer
     try:
         yield f"transformers:{name}"
     finally:

@@ -30,14 +30,14 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let name = path.display();
     let file = File::open(path).map_err(|error| mistake!("cannot read {name}: {error}"))?;
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    require!(size <= limit, "{name} has {} MB, over the limit of {} MB", size >> 20, limit >> 20);
+    require!(size <= limit, "{name} has {} MB, over the limit of {} MB", size.div_ceil(1 << 20), limit >> 20);
     read_up_to(file, limit).map_err(|error| error.within(name))
 }
 
 /// All of a stream, whose size is only known by reading it.
 pub fn read_up_to(stream: impl Read, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream.take(limit + 1).read_to_end(&mut bytes).map_err(|error| mistake!("cannot read it: {error}"))?;
+    stream.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| mistake!("cannot read it: {error}"))?;
     require!(bytes.len() as u64 <= limit, "it is over the limit of {} MB", limit >> 20);
     Ok(bytes)
 }

@@ -44,9 +44,14 @@ pub fn charts(results: &Results) -> Vec<Chart> {
             results.findings.arms.iter().flat_map(|cell| cell.column.facts.sweep.keys()).collect();
         charts.extend(keys.into_iter().map(|key| sweep(results, key, repetition)));
     }
+    let mut names = IndexSet::new();
     for chart in &mut charts {
         chart.series.retain(|series| !series.points.is_empty());
         chart.name = chart.name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        // Two names may differ only in what a file's name cannot have.
+        while !names.insert(chart.name.to_lowercase()) {
+            chart.name.push('_');
+        }
     }
     charts.retain(|chart| !chart.series.is_empty());
     charts

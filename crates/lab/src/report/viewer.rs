@@ -98,11 +98,17 @@ impl Shown<'_> {
 
 /// Numbers the labels that come more than once, since the address names a unit by its label.
 pub fn unique(labels: impl Iterator<Item = String>) -> Vec<String> {
+    // By every label given out: the last number that was tried after it.
     let mut counts = HashMap::<String, usize>::default();
     let numbered = |label: String| {
-        let count = counts.entry(label.clone()).or_default();
-        *count += 1;
-        if *count == 1 { label } else { format!("{label} ({count})") }
+        let mut unused = label.clone();
+        while counts.contains_key(&unused) {
+            let count = counts.entry(label.clone()).or_default();
+            *count += 1;
+            unused = format!("{label} ({count})");
+        }
+        counts.insert(unused.clone(), 1);
+        unused
     };
     labels.map(numbered).collect()
 }
@@ -164,4 +170,10 @@ fn marks_are_joined_and_counted_as_javascript_counts() {
     shown.count_in_utf16();
     assert_eq!(shown.marks, [(0, 3, Mark::Repeat), (4, 5, Mark::Repeat), (4, 6, Mark::Shock)]);
     assert_eq!(shown.onset, Some(6));
+}
+
+#[test]
+fn a_label_that_looks_numbered_stays_apart() {
+    let labels = ["a", "a", "a (2)", "a (3)", "a"].map(String::from);
+    assert_eq!(unique(labels.into_iter()), ["a", "a (2)", "a (2) (2)", "a (3)", "a (4)"]);
 }

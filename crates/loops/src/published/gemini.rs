@@ -156,3 +156,12 @@ mod tests {
         assert!(fires(Some(80), &lines("-")) && fires(Some(80), &format!("```\nx\n```\n{}", lines(""))));
     }
 }
+
+#[test]
+fn a_loop_in_a_code_fence_is_exempt_only_when_read_in_pieces() {
+    let looping = "It was a great place to work. ".repeat(40);
+    let fenced = format!("```\n{looping}");
+    assert!(Gemini::new(None).read(fenced.as_bytes()).is_some());
+    assert!(Gemini::new(Some(20)).read(looping.as_bytes()).is_some());
+    assert!(Gemini::new(Some(20)).read(fenced.as_bytes()).is_none());
+}

@@ -121,5 +121,6 @@ impl Settings for Grammar {
 register!(
     grammar: Grammar,
     example r"grammar:regex=(( [a-z]+)+\.)+",
-    also "grammar/parser.rs", "../repairs/aprad.rs", "../repairs/exact.rs", "../repairs/mass.rs"
+    also "grammar/parser.rs", "../cuts/start.rs", "../repairs/aprad.rs", "../repairs/ban.rs",
+    "../repairs/exact.rs", "../repairs/mass.rs"
 );

@@ -197,4 +197,4 @@ impl Settings for Paragraph {
     }
 }
 
-register!(paragraph: Paragraph, example "paragraph:threshold=0.7:min_words=4");
+register!(paragraph: Paragraph, example "paragraph:threshold=0.7:min_words=4", also "../cuts/paragraph.rs");

@@ -165,7 +165,11 @@ impl Settings for Rewind {
     }
 }
 
-register!(rewind: Rewind, example "rewind", also "rewind/onset.rs", "rewind/treatment.rs", "loops/earlier.rs");
+register!(
+    rewind: Rewind,
+    example "rewind",
+    also "rewind/onset.rs", "rewind/treatment.rs", "loops.rs", "loops/earlier.rs"
+);
 
 #[test]
 fn detours_leave_no_trace_in_the_treatment() {
