@@ -54,23 +54,23 @@ impl Tuned {
     }
 }
 
-/// A place in a sweep: a number from 0 to 1 for its choice of grid, and one for each key.
-type Place = Vec<f64>;
+/// A point of a sweep as numbers from 0 to 1: one for each key, and last one that chooses the grid.
+type Coordinates = Vec<f64>;
 
-/// The `index`th place of the Halton sequence, which fills the space evenly at any budget.
-fn halton(index: usize, dimensions: usize) -> Place {
+/// The `index`th point of the Halton sequence, which fills the space evenly at any budget.
+fn halton(index: usize, dimensions: usize) -> Coordinates {
     let primes = (2usize..).filter(|&number| (2..number).all(|divisor| number % divisor != 0));
-    let reflect = |base: usize| {
+    let radical_inverse = |base: usize| {
         let digits =
             std::iter::successors(Some(index + 1), |rest| Some(rest / base).filter(|&rest| rest > 0));
-        digits.zip(1..).map(|(rest, place)| (rest % base) as f64 / (base as f64).powi(place)).sum()
+        digits.zip(1..).map(|(rest, power)| (rest % base) as f64 / (base as f64).powi(power)).sum()
     };
-    primes.take(dimensions).map(reflect).collect()
+    primes.take(dimensions).map(radical_inverse).collect()
 }
 
-fn point_at(family: &ArmFamily, place: &Place) -> Point {
+fn point_at(family: &ArmFamily, coordinates: &Coordinates) -> Point {
     let pick = |share: f64, count: usize| ((share * count as f64) as usize).min(count - 1);
-    let grid = &family.sweep.grids[pick(place[place.len() - 1], family.sweep.grids.len())];
+    let grid = &family.sweep.grids[pick(coordinates[coordinates.len() - 1], family.sweep.grids.len())];
     let value = |axis: &Axis, share: f64| match *axis {
         Axis::Values(ref values) => values[pick(share, values.len())].clone(),
         Axis::Range { from, to, whole: true } => {
@@ -82,42 +82,47 @@ fn point_at(family: &ArmFamily, place: &Place) -> Point {
             Value::Float((((from + share * (to - from)) * scale).round() / scale).clamp(from, to))
         }
     };
-    grid.iter().zip(place).map(|((key, axis), &share)| (key.clone(), value(axis, share))).collect()
+    grid.iter().zip(coordinates).map(|((key, axis), &share)| (key.clone(), value(axis, share))).collect()
 }
 
 /// One arm's trials, by their names.
-struct Search<'a> {
+struct ArmSearch<'a> {
     family: &'a ArmFamily,
-    trials: IndexMap<String, Place>,
-    best: Option<(Tuned, Place)>,
+    trials: IndexMap<String, Coordinates>,
+    best: Option<(Tuned, Coordinates)>,
 }
 
-impl Search<'_> {
+impl ArmSearch<'_> {
     /// Adds trials until there are `count`: near the best so far if there is one, and then anywhere.
     fn propose(&mut self, count: usize) {
         const PATIENCE: usize = 20;
         let keys = self.family.sweep.grids.iter().map(IndexMap::len).max().unwrap_or(0);
         let spacing = (self.trials.len().max(1) as f64).powf(-1.0 / keys.max(1) as f64).min(0.5);
         let anywhere = || (0..PATIENCE * count).map(|index| halton(index, keys + 1));
-        let near = |best: &Place, offsets: Place| {
+        let near = |best: &Coordinates, offsets: Coordinates| {
             best.iter()
                 .zip(offsets)
                 .map(|(best, offset)| (best + spacing * (2.0 * offset - 1.0)).clamp(0.0, 1.0))
                 .collect()
         };
-        let close: Vec<Place> = match &self.best {
+        let close: Vec<Coordinates> = match &self.best {
             Some((_, best)) => anywhere().map(|offsets| near(best, offsets)).collect(),
             None => Vec::new(),
         };
-        for place in close.into_iter().chain(anywhere()) {
+        for coordinates in close.into_iter().chain(anywhere()) {
             if self.trials.len() < count {
-                self.trials.entry(self.family.arm_name(&point_at(self.family, &place))).or_insert(place);
+                self.trials
+                    .entry(self.family.arm_name(&point_at(self.family, &coordinates)))
+                    .or_insert(coordinates);
             }
         }
     }
 
     fn arms(&self, experiment: &Experiment) -> Result<Vec<Arm>> {
-        self.trials.values().map(|place| experiment.arm(self.family, &point_at(self.family, place))).collect()
+        self.trials
+            .values()
+            .map(|coordinates| experiment.arm(self.family, &point_at(self.family, coordinates)))
+            .collect()
     }
 }
 
@@ -147,7 +152,7 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
     let mut searches: Vec<_> = experiment
         .families
         .iter()
-        .map(|family| Search { family, trials: IndexMap::new(), best: None })
+        .map(|family| ArmSearch { family, trials: IndexMap::new(), best: None })
         .collect();
     for count in [options.budget.div_ceil(2), options.budget] {
         for search in &mut searches {
@@ -164,8 +169,8 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
         let analysis = Analysis::new(&study);
         let results = results(&analysis, options.target)?;
         for search in &mut searches {
-            let trials = search.trials.iter().map(|(name, place)| {
-                (Tuned { trials: search.trials.len(), ..results[name].clone() }, place.clone())
+            let trials = search.trials.iter().map(|(name, coordinates)| {
+                (Tuned { trials: search.trials.len(), ..results[name].clone() }, coordinates.clone())
             });
             search.best = trials
                 .min_by(|a, b| a.0.rank().partial_cmp(&b.0.rank()).unwrap_or(std::cmp::Ordering::Equal));
@@ -178,7 +183,10 @@ pub fn tune(host: &dyn Host, experiment: &Experiment, options: &TuneOptions) -> 
     let best: Vec<(Tuned, Point)> = searches
         .iter()
         .filter_map(|search| {
-            search.best.as_ref().map(|(tuned, place)| (tuned.clone(), point_at(search.family, place)))
+            search
+                .best
+                .as_ref()
+                .map(|(tuned, coordinates)| (tuned.clone(), point_at(search.family, coordinates)))
         })
         .collect();
     write_experiment(experiment, &best, &options.write)?;

@@ -12,7 +12,7 @@ use super::sample::Sample;
 use crate::host::Host;
 use crate::identity::NO_TEMPLATE;
 use crate::names::short_names;
-use crate::store::{ArmFacts, Folder, HUMAN, Manifest, Record, View, read_verdicts};
+use crate::store::{ArmFacts, Folder, HUMAN, Manifest, Record, View, read_check_results};
 
 /// A prompt and a seed: what every arm answers once.
 type Unit = (String, u64);
@@ -100,7 +100,7 @@ pub fn read_samples(
     view.generations(&mut add)?;
     view.references(&mut add)?;
     attach_scores(host, view, cache, &mut samples)?;
-    let checker = Checker::new(view.manifest.settings.check.as_ref(), read_verdicts(&view.path)?);
+    let checker = Checker::new(view.manifest.settings.check.as_ref(), read_check_results(&view.path)?);
     samples.par_iter_mut().for_each(|sample| sample.is_correct = checker.is_correct(&sample.record));
     Ok((samples, failures))
 }
@@ -303,8 +303,8 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
     };
     let mut arms: Vec<Column> = found.into_iter().map(column).collect();
     pair_with_baseline(&mut arms);
-    let verdicts = || arms.iter().flat_map(|arm| &arm.samples).filter_map(|sample| sample.is_correct);
-    if verdicts().next().is_some() && !verdicts().any(|is_correct| is_correct) {
+    let checked = || arms.iter().flat_map(|arm| &arm.samples).filter_map(|sample| sample.is_correct);
+    if checked().next().is_some() && !checked().any(|is_correct| is_correct) {
         notes.push(format!(
             "For {model}, no text of any arm is right, so harm to answers cannot show. See that the experiment's `check` suits its answers, and that `max_tokens` leaves room for them."
         ));

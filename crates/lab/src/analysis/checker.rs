@@ -2,21 +2,21 @@
 
 use regex::Regex;
 
-use crate::check::{Check, Reading, matches_regex};
-use crate::store::{Record, Verdicts, verdict_key};
+use crate::check::{BuiltinCheck, Check, matches_regex};
+use crate::store::{CheckResults, Record, check_key};
 
 /// A check, ready to score records.
 pub struct Checker {
     check: Option<Check>,
     regex: Option<Regex>,
-    verdicts: Verdicts,
+    results: CheckResults,
 }
 
 impl Checker {
-    /// `verdicts` are those that a command gave during the run. A report never starts one.
-    pub fn new(check: Option<&Check>, verdicts: Verdicts) -> Self {
+    /// `results` are those that a command gave during the run. A report never starts one.
+    pub fn new(check: Option<&Check>, results: CheckResults) -> Self {
         let regex = if let Some(Check::Regex { regex }) = check { Regex::new(regex).ok() } else { None };
-        Self { check: check.cloned(), regex, verdicts }
+        Self { check: check.cloned(), regex, results }
     }
 
     /// `None` if there is nothing to check the record against.
@@ -24,12 +24,12 @@ impl Checker {
         let reply = record.reply();
         let answer = record.answer.as_ref();
         match &self.check {
-            None => Reading::usual(answer?).passes(reply, answer),
+            None => BuiltinCheck::usual(answer?).passes(reply, answer),
             Some(_) if record.is_unchecked => None,
-            Some(Check::Reading(reading)) => reading.passes(reply, answer),
+            Some(Check::Builtin(builtin)) => builtin.passes(reply, answer),
             Some(Check::Column { .. }) => record.check?.passes(reply, answer),
             Some(Check::Regex { .. }) => Some(matches_regex(self.regex.as_ref()?, reply, answer)),
-            Some(Check::Command(command)) => self.verdicts.get(&verdict_key(command, record)).copied(),
+            Some(Check::Command(command)) => self.results.get(&check_key(command, record)).copied(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::store::{Folder, Log, ModelFacts, View};
 
 /// Each vector is little-endian 16-bit floats, in base64.
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct StoredEmbedding {
     /// Names the embedder and the text.
     key: String,
     last: String,
@@ -35,8 +35,8 @@ fn decode(text: &str) -> Option<Vec<f32>> {
     Some(bytes.as_chunks().0.iter().map(|&pair| f16::from_le_bytes(pair).to_f32()).collect())
 }
 
-/// Names a text as one embedder reads it.
-fn namer(embedder: &ModelFacts, precision: Precision) -> impl Fn(&str) -> String + use<> {
+/// Gives the key that this embedder's states for a text are kept under.
+fn key_maker(embedder: &ModelFacts, precision: Precision) -> impl Fn(&str) -> String + use<> {
     let identity = digest(&(embedder.identity(), precision));
     move |text| hex(digest(&(identity, text)))
 }
@@ -97,7 +97,7 @@ fn find(
     known: &mut Known,
 ) -> Result<()> {
     let precision = views[0].manifest.settings.precision;
-    take_kept(views, namer(planned, precision), known)?;
+    take_kept(views, key_maker(planned, precision), known)?;
     if known.values().all(Option::is_some) {
         return Ok(());
     }
@@ -110,20 +110,22 @@ fn find(
         planned.name
     );
     // On other kernels or in a later release it has other keys.
-    let name = namer(&actual, precision);
-    take_kept(views, &name, known)?;
+    let key_of = key_maker(&actual, precision);
+    take_kept(views, &key_of, known)?;
     let mut out = cache.map(|folder| folder.appender(Log::Embeddings));
     embedder::fill(host, &mut model, known, |text, Embedding { last, mean }| match &mut out {
-        Some(out) => out.append(&Line { key: name(text), last: encode(last), mean: encode(mean) }),
+        Some(out) => {
+            out.append(&StoredEmbedding { key: key_of(text), last: encode(last), mean: encode(mean) })
+        }
         None => Ok(()),
     })
 }
 
-fn take_kept(views: &[View], name: impl Fn(&str) -> String, known: &mut Known) -> Result<()> {
+fn take_kept(views: &[View], key_of: impl Fn(&str) -> String, known: &mut Known) -> Result<()> {
     let missing = known.iter_mut().filter(|(_, found)| found.is_none());
-    let mut by_key: HashMap<_, _> = missing.map(|(text, place)| (name(text), place)).collect();
+    let mut by_key: HashMap<_, _> = missing.map(|(text, place)| (key_of(text), place)).collect();
     for view in views {
-        Log::Embeddings.read(&view.path, |line: Line| {
+        Log::Embeddings.read(&view.path, |line: StoredEmbedding| {
             if let Some(place) = by_key.get_mut(&line.key)
                 && let Some((last, mean)) = decode(&line.last).zip(decode(&line.mean))
             {

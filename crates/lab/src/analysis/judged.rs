@@ -15,7 +15,7 @@ use crate::model_name::from_run_folder;
 use crate::store::{Folder, Log, ModelFacts, View, read_lines};
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct StoredScores {
     /// Names the judge and the passage.
     key: String,
     ends: Vec<u32>,
@@ -60,7 +60,7 @@ pub fn attach_scores(
     let mut out = cache.map(|folder| folder.appender(Log::Judge));
     judge(&mut model, &passages, &arguments, |index, Judged { ends, nll }| {
         let (key, samples) = unscored.get_index_mut(index).expect("each passage has its entry");
-        let line = Line { key: key.clone(), ends, nll };
+        let line = StoredScores { key: key.clone(), ends, nll };
         if let Some(out) = &mut out {
             out.append(&line)?;
         }
@@ -70,7 +70,7 @@ pub fn attach_scores(
     })
 }
 
-fn give(samples: &mut [&mut Sample], Line { ends, nll, .. }: Line) {
+fn give(samples: &mut [&mut Sample], StoredScores { ends, nll, .. }: StoredScores) {
     let judged = Arc::new(Judged { ends, nll });
     for sample in samples {
         sample.judged = judged.clone();
@@ -89,7 +89,7 @@ fn take_kept<'a>(
         unscored.entry(hex(digest(&(identity, sample.passage())))).or_default().push(sample);
     }
     for path in view.judge_files()? {
-        read_lines(&path, |_, _, line: Option<Line>| {
+        read_lines(&path, |_, _, line: Option<StoredScores>| {
             if let Some(line) = line.filter(|line| line.ends.len() == line.nll.len())
                 && let Some(mut samples) = unscored.swap_remove(&line.key)
             {

@@ -17,7 +17,7 @@ pub struct Measurer<'a> {
     groups: &'a [usize],
     resamples: Resamples,
     /// By metric: its place in a row of parts.
-    places: Vec<Range<usize>>,
+    part_ranges: Vec<Range<usize>>,
     width: usize,
 }
 
@@ -35,14 +35,20 @@ pub struct Scores {
 impl<'a> Measurer<'a> {
     pub fn new(metrics: Arc<[Metric]>, groups: &'a [usize], arms: usize) -> Self {
         let mut width = 0;
-        let place = |metric: &Metric| {
+        let part_range = |metric: &Metric| {
             let start = width;
             width += if let Measure::Summed { width, .. } = metric.measure { width } else { 0 };
             start..width
         };
-        let places = metrics.iter().map(place).collect();
+        let part_ranges = metrics.iter().map(part_range).collect();
         let group_count = groups.iter().max().map_or(0, |last| last + 1);
-        Self { metrics, groups, resamples: Resamples::new(group_count, groups.len() * arms), places, width }
+        Self {
+            metrics,
+            groups,
+            resamples: Resamples::new(group_count, groups.len() * arms),
+            part_ranges,
+            width,
+        }
     }
 
     /// Every metric, on whole texts.
@@ -95,7 +101,7 @@ impl<'a> Measurer<'a> {
             }
             for &metric in metrics {
                 if let Measure::Summed { parts, .. } = &self.metrics[metric].measure {
-                    parts(text, &mut row[self.places[metric].clone()]);
+                    parts(text, &mut row[self.part_ranges[metric].clone()]);
                 }
             }
         });
@@ -139,7 +145,7 @@ impl<'a> Measurer<'a> {
     }
 
     fn parts<'s>(&self, scores: &'s Scores, unit: usize, metric: usize) -> &'s [f64] {
-        &scores.parts[unit * self.width..][self.places[metric].clone()]
+        &scores.parts[unit * self.width..][self.part_ranges[metric].clone()]
     }
 
     /// One text's own value of a summed metric.

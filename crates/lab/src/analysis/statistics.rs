@@ -58,18 +58,18 @@ impl Estimate {
     }
 }
 
-/// How many standard errors a two-sided interval spans each way, if it is to miss this often.
-fn reach(distribution: &impl ContinuousCDF<f64, f64>, miss: f64) -> f64 {
-    distribution.inverse_cdf(1.0 - miss / 2.0)
+/// How many standard errors a two-sided interval spans each way, if it is to miss with probability `alpha`.
+fn critical_value(distribution: &impl ContinuousCDF<f64, f64>, alpha: f64) -> f64 {
+    distribution.inverse_cdf(1.0 - alpha / 2.0)
 }
 
 impl Measured {
     /// With its 95% interval.
     pub fn estimate(&self) -> Estimate {
         let interval =
-            self.value.zip(self.error()).map(|(value, (error, t))| match self.effective_trials() {
-                Some(trials) => wilson_interval(value, trials, reach(&Normal::standard(), ALPHA)),
-                None => [-error, error].map(|error| value + reach(&t, ALPHA) * error),
+            self.value.zip(self.standard_error()).map(|(value, (error, t))| match self.effective_trials() {
+                Some(trials) => wilson_interval(value, trials, critical_value(&Normal::standard(), ALPHA)),
+                None => [-error, error].map(|error| value + critical_value(&t, ALPHA) * error),
             });
         Estimate { value: self.value, interval }
     }
@@ -87,28 +87,33 @@ impl Measured {
             groups: self.groups.min(other.groups),
             trials: None,
         };
-        let untold =
+        let inconclusive =
             Test { estimate: Estimate { value: difference.value, interval: None }, ..Test::default() };
-        let Some((value, (error, t))) = difference.value.zip(difference.error()) else { return untold };
+        let Some((value, (error, t))) = difference.value.zip(difference.standard_error()) else {
+            return inconclusive;
+        };
 
         let level = ALPHA * share;
         let agreement = |chance: f64| 2.0 * chance.powi(difference.groups as i32);
         let (interval, p) = if let Some(rates) = Rates::new(self, other, error) {
-            (rates.interval(reach(&Normal::standard(), level)), rates.p_value())
+            (rates.interval(critical_value(&Normal::standard(), level)), rates.p_value())
         } else if value.abs() < TINY {
-            ([-error, error].map(|error| reach(&t, level) * error), 1.0)
+            ([-error, error].map(|error| critical_value(&t, level) * error), 1.0)
         } else if error < TINY {
             // Every group differs by the same amount, so all that is known is that their signs agree.
             ([value; 2], agreement(0.5))
         } else {
-            ([-error, error].map(|error| value + reach(&t, level) * error), 2.0 * t.sf(value.abs() / error))
+            (
+                [-error, error].map(|error| value + critical_value(&t, level) * error),
+                2.0 * t.sf(value.abs() / error),
+            )
         };
         // Far tails cannot be trusted for a few groups. Two equal rates differ one way on a group one time in four.
         let p = p.max(agreement(0.25));
         let is_suggestive = p < SUGGESTIVE;
         let leaves_out_zero = interval[0] > 0.0 || interval[1] < 0.0;
         if leaves_out_zero && p >= level {
-            return Test { is_suggestive, ..untold };
+            return Test { is_suggestive, ..inconclusive };
         }
         Test {
             is_suggestive,
@@ -118,7 +123,7 @@ impl Measured {
     }
 
     /// The standard error, and the distribution of the error divided by it.
-    fn error(&self) -> Option<(f64, StudentsT)> {
+    fn standard_error(&self) -> Option<(f64, StudentsT)> {
         let values: Vec<f64> = self.resampled.iter().copied().filter(|value| value.is_finite()).collect();
         if self.groups < 2 || values.len() < 2 {
             return None;
@@ -126,20 +131,20 @@ impl Measured {
         let (groups, count) = (self.groups as f64, values.len() as f64);
         let mean = values.iter().sum::<f64>() / count;
         let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        let freedom = 1.0 / (1.0 / (groups - 1.0) + 1.0 / (count - 1.0));
+        let degrees_of_freedom = 1.0 / (1.0 / (groups - 1.0) + 1.0 / (count - 1.0));
         let error = (variance * groups / (groups - 1.0)).sqrt();
         let is_rounding = error < TINY * mean.abs().max(1.0);
-        Some((if is_rounding { 0.0 } else { error }, StudentsT::new(0.0, 1.0, freedom).ok()?))
+        Some((if is_rounding { 0.0 } else { error }, StudentsT::new(0.0, 1.0, degrees_of_freedom).ok()?))
     }
 
     /// For a share of texts, how many independent ones would tell as much. A group counts for at least one.
     fn effective_trials(&self) -> Option<f64> {
-        let (trials, value, (error, t)) = (self.trials?, self.value?, self.error()?);
+        let (trials, value, (error, t)) = (self.trials?, self.value?, self.standard_error()?);
         if trials == self.groups || error < TINY {
             return Some(self.groups as f64);
         }
         // The error is itself an estimate.
-        let error = error * reach(&t, ALPHA) / reach(&Normal::standard(), ALPHA);
+        let error = error * critical_value(&t, ALPHA) / critical_value(&Normal::standard(), ALPHA);
         Some((value * (1.0 - value) / (error * error)).clamp(self.groups as f64, trials as f64))
     }
 }
@@ -155,7 +160,7 @@ impl Rates {
     fn new(ours: &Measured, theirs: &Measured, error_of_difference: f64) -> Option<Self> {
         let values = [ours.value?, theirs.value?];
         let trials = [ours.effective_trials()?, theirs.effective_trials()?];
-        let errors = [ours.error()?.0, theirs.error()?.0];
+        let errors = [ours.standard_error()?.0, theirs.standard_error()?.0];
         let mut correlation = 0.0;
         if errors.iter().all(|&error| error > TINY) {
             let covariance = (errors[0].powi(2) + errors[1].powi(2) - error_of_difference.powi(2)) / 2.0;
@@ -166,9 +171,9 @@ impl Rates {
         Some(Self { values, trials, correlation })
     }
 
-    fn interval(&self, reach: f64) -> [f64; 2] {
+    fn interval(&self, z: f64) -> [f64; 2] {
         let [[our_drop, our_rise], [their_drop, their_rise]] = [0, 1].map(|side| {
-            wilson_interval(self.values[side], self.trials[side], reach)
+            wilson_interval(self.values[side], self.trials[side], z)
                 .map(|end| (end - self.values[side]).abs())
         });
         let join = |a: f64, b: f64| (a * a - 2.0 * self.correlation * a * b + b * b).max(0.0).sqrt();

@@ -1,4 +1,4 @@
-//! A check by the user's own program. It runs during `run`, and its verdicts are kept for reports.
+//! A check by the user's own program. It runs during `run`, and its results are kept for reports.
 
 use std::fs::File;
 use std::io;

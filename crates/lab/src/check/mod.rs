@@ -18,7 +18,7 @@ use crate::names::plain;
 /// The checks that need no settings.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Reading {
+pub enum BuiltinCheck {
     /// The reply begins with the answer.
     Prefix,
     /// The reply's marked number, or else its last, is the answer.
@@ -31,7 +31,7 @@ pub enum Reading {
     Json,
 }
 
-impl Reading {
+impl BuiltinCheck {
     /// The check with this name, in any case.
     pub fn named(name: &str) -> Result<Self> {
         let names = ["prefix", "number", "choice", "contains", "json"];
@@ -80,11 +80,11 @@ impl Reading {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Check {
-    Reading(Reading),
+    Builtin(BuiltinCheck),
     Regex {
         regex: String,
     },
-    /// Each row names its own reading.
+    /// Each row names its own built-in check.
     Column {
         column: String,
     },
@@ -101,7 +101,7 @@ impl Check {
     fn read(written: Value) -> Result<Self> {
         let only = |key: &str| written.as_object().filter(|table| table.len() == 1)?.get(key)?.as_str();
         if let Some(name) = written.as_str() {
-            Reading::named(name).map(Self::Reading)
+            BuiltinCheck::named(name).map(Self::Builtin)
         } else if let Some(regex) = only("regex") {
             Regex::new(regex).map_err(|error| mistake!("`check`").because(error))?;
             Ok(Self::Regex { regex: regex.to_owned() })
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn an_answer_may_be_a_list_or_a_number() {
-        let passes = |answer: Value| Reading::Prefix.passes(" 42.", Some(&answer)).unwrap();
+        let passes = |answer: Value| BuiltinCheck::Prefix.passes(" 42.", Some(&answer)).unwrap();
         assert!([json!(42), json!(42.0), json!(" 42 "), json!(["forty-two", 42])].map(passes) == [true; 4]);
         assert!([json!(4), json!(42.5), json!(["4", "420"])].map(passes) == [false; 3]);
     }

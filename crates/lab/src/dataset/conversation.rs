@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use unloop_core::{Message, Prompt, Result, Vocabulary, mistake};
 
-use crate::check::Reading;
+use crate::check::BuiltinCheck;
 
 /// The template field that stands for the arm's last output.
 pub const PREVIOUS: &str = Prompt::PREVIOUS;
@@ -62,7 +62,7 @@ pub struct Turn {
     pub imported: IndexMap<String, String>,
     pub answer: Option<Value>,
     /// How the row asks to be checked, under `check = { column = … }`.
-    pub check: Option<Reading>,
+    pub check: Option<BuiltinCheck>,
     /// Whether it is a conversation's turn that the `check` passes over.
     pub is_unchecked: bool,
     /// The whole row, for a check command.

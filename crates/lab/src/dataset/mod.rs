@@ -27,7 +27,7 @@ use self::passages::Cutter;
 pub(crate) use self::row::Row;
 pub(crate) use self::table::read_rows;
 use self::turns::INPUTS;
-use crate::check::{Check, Reading};
+use crate::check::{BuiltinCheck, Check};
 use crate::hash::digest;
 use crate::host::Host;
 use crate::model_name::ModelName;
@@ -187,7 +187,8 @@ impl Prompts {
                 rows.len()
             ));
         }
-        let needs_answer = matches!(self.check, Some(Check::Reading(reading)) if reading != Reading::Json);
+        let needs_answer =
+            matches!(self.check, Some(Check::Builtin(builtin)) if builtin != BuiltinCheck::Json);
         require!(
             !needs_answer || rows.iter().any(|row| row.value("answer").is_some()),
             "{}: no row has an `answer` for `check` to compare with; add that column, or remove `check`",

@@ -8,7 +8,7 @@ use unloop_core::{Message, Result, mistake, require};
 
 use super::conversation::Part;
 use super::{PREVIOUS, Prompts, Row, Turn};
-use crate::check::{Check, Reading};
+use crate::check::{BuiltinCheck, Check};
 
 /// The columns that can hold a prompt. The first four are ours, and the others count only in a row that has none of those.
 pub const INPUTS: [&str; 8] =
@@ -182,20 +182,20 @@ impl Prompts {
     }
 
     /// The row's answer, and its own check if rows have them.
-    fn answer(&self, row: &Row) -> Result<(Option<Value>, Option<Reading>)> {
+    fn answer(&self, row: &Row) -> Result<(Option<Value>, Option<BuiltinCheck>)> {
         let answer = row.value("answer");
         let own = match &self.check {
             Some(Check::Column { column }) if row.cells.contains_key(&column.to_lowercase()) => {
-                row.label(column).map(|name| Reading::named(&name)).transpose()?
+                row.label(column).map(|name| BuiltinCheck::named(&name)).transpose()?
             }
             Some(Check::Column { column }) => {
                 return Err(mistake!("there is no `{column}` to name the check"));
             }
             _ => None,
         };
-        let reading = if let Some(Check::Reading(reading)) = self.check { Some(reading) } else { own };
-        if let (Some(reading), Some(answer)) = (reading, &answer) {
-            reading.validate(answer)?;
+        let builtin = if let Some(Check::Builtin(builtin)) = self.check { Some(builtin) } else { own };
+        if let (Some(builtin), Some(answer)) = (builtin, &answer) {
+            builtin.validate(answer)?;
         }
         Ok((answer, own))
     }

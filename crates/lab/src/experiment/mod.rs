@@ -161,15 +161,17 @@ impl Experiment {
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
 
         let models = match (&overrides.models[..], &written.model) {
-            ([], Some(model)) => ModelName::all(&names(model.get_ref()).map_err(at(model.span()))?, &folder),
+            ([], Some(model)) => {
+                ModelName::all(&model_names(model.get_ref()).map_err(at(model.span()))?, &folder)
+            }
             ([], None) => return Err(at(0..0)(mistake!("`model` is missing; set it, or give --model"))),
             (given, _) => {
-                unique(given, "--model")?;
+                check_unique(given, "--model")?;
                 ModelName::all(&Vec::from_iter(given.iter().map(String::as_str)), Path::new(""))
             }
         };
         let seeds = written.seeds.unwrap_or(Spanned::new(0..0, vec![0]));
-        unique(seeds.get_ref(), "`seeds`").map_err(at(seeds.span()))?;
+        check_unique(seeds.get_ref(), "`seeds`").map_err(at(seeds.span()))?;
 
         let mut limits = Limits::new(*written.max_tokens.get_ref());
         if !(1..=MOST_TOKENS).contains(&limits.max_tokens) {
@@ -325,14 +327,14 @@ fn shown(spec: &Spec) -> serde_json::Value {
 }
 
 /// A model's name, or a list of them.
-fn names(value: &Value) -> Result<Vec<&str>> {
+fn model_names(value: &Value) -> Result<Vec<&str>> {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let names: Option<Vec<&str>> = values.iter().map(Value::as_str).collect();
     let names = names.ok_or_else(|| mistake!("`model` takes a name or a list of names, not {value}"))?;
-    unique(&names, "`model`").map(|()| names)
+    check_unique(&names, "`model`").map(|()| names)
 }
 
-fn unique<T: Eq + std::hash::Hash + std::fmt::Display>(items: &[T], key: &str) -> Result<()> {
+fn check_unique<T: Eq + std::hash::Hash + std::fmt::Display>(items: &[T], key: &str) -> Result<()> {
     require!(!items.is_empty(), "{key} is empty; give at least one");
     let mut seen = HashSet::default();
     for item in items {

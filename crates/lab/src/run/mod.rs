@@ -1,11 +1,11 @@
 //! Running an experiment: only what is missing, into a folder that survives any interruption.
 
+mod checks;
 mod forecast;
 mod generate;
 mod inspect;
 mod plan;
 mod second_models;
-mod verdicts;
 
 use std::path::PathBuf;
 
@@ -134,7 +134,7 @@ pub(crate) fn fill(
     if let Some(error) = first_error.as_ref().filter(|_| failed == planned) {
         return Err(failure!("every generation failed: {error}"));
     }
-    verdicts::check_texts(host, &plan, &view, &folder)?;
+    checks::check_texts(host, &plan, &view, &folder)?;
     let failure = first_error.map(|error| {
         failure!("{failed} generations failed, and the next run tries them again. The first: {error}")
     });

@@ -2,7 +2,7 @@
 //! writer. Everything else in the folder is a view of that, which the latest plan picks out.
 
 mod carried;
-mod earlier;
+mod checks;
 mod folder;
 mod index;
 mod lines;
@@ -11,9 +11,10 @@ mod plan;
 mod record;
 mod redo;
 mod shard;
-mod verdicts;
+mod storeless;
 mod view;
 
+pub use checks::{CheckResults, StoredCheckResult, check_key, read_check_results};
 pub use folder::{Folder, GENERATIONS, io_failure};
 pub use index::Index;
 pub use lines::{Appender, Log, read_lines};
@@ -22,7 +23,6 @@ pub use plan::{ModelKeys, PromptFacts, StoredPlan, Task};
 pub use record::{HUMAN, Record};
 pub use redo::Rounds;
 pub use shard::Shard;
-pub use verdicts::{StoredVerdict, Verdicts, read_verdicts, verdict_key};
 pub use view::View;
 
 const STORE: &str = "store";

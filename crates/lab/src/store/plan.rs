@@ -7,7 +7,7 @@ use unloop_core::Result;
 
 use super::manifest::read_versioned;
 use super::{Folder, HUMAN, Manifest, Record, Shard};
-use crate::check::Reading;
+use crate::check::BuiltinCheck;
 use crate::hash::{digest, hex};
 
 pub(super) const PLAN: &str = "store/plan.json";
@@ -45,7 +45,7 @@ pub struct PromptFacts {
     pub turn: usize,
     pub group: Option<String>,
     pub answer: Option<serde_json::Value>,
-    pub check: Option<Reading>,
+    pub check: Option<BuiltinCheck>,
     pub is_unchecked: bool,
     pub occurrence: u64,
     pub is_chat: bool,

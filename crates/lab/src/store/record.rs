@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use unloop_core::{Generation, Message, Rewind, Token, Vocabulary, after_thinking, opens_thinking};
 
 use super::carried::Carried;
-use crate::check::Reading;
+use crate::check::BuiltinCheck;
 
 /// The name of the row for the dataset's references.
 pub const HUMAN: &str = "human";
@@ -50,7 +50,7 @@ pub struct Record {
     pub answer: Option<serde_json::Value>,
     /// The row's own check, under `check = { column = … }`.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub check: Option<Reading>,
+    pub check: Option<BuiltinCheck>,
     /// Whether it is a turn of a conversation whose answer belongs to another turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unchecked: bool,

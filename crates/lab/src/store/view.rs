@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use unloop_core::{Result, mistake};
 
 use super::carried::Restorer;
-use super::earlier::{self, Merged};
 use super::folder::{GENERATIONS, REFERENCES};
 use super::index::Standing;
 use super::lines::{LINES_AT_ONCE, write_line};
 use super::manifest::MANIFEST;
 use super::plan::PLAN;
+use super::storeless::{self, Merged};
 use super::{Folder, HUMAN, Index, Log, Manifest, Record, Shard, StoredPlan, Task, read_manifest};
 
 pub struct View {
@@ -26,12 +26,12 @@ pub struct View {
 
 enum Source {
     Store { plan: Box<StoredPlan>, index: Index, shard: Option<Shard> },
-    Earlier(Box<Merged>),
+    Storeless(Box<Merged>),
 }
 
 impl View {
     pub fn exists(run: &Path) -> Result<bool> {
-        Ok(!earlier::parts(run)?.is_empty() || run.join(PLAN).exists())
+        Ok(!storeless::parts(run)?.is_empty() || run.join(PLAN).exists())
     }
 
     pub fn open(run: &Path) -> Result<Self> {
@@ -40,7 +40,7 @@ impl View {
         if let Some(plan) = StoredPlan::read(run)? {
             return Self::of_plan(run, plan, None);
         }
-        let merged = earlier::merge(run)?;
+        let merged = storeless::merge(run)?;
         let merged = merged
             .ok_or_else(|| mistake!("{} is not a run folder: it has no manifest.json", run.display()))?;
         Ok(Self {
@@ -49,7 +49,7 @@ impl View {
             judge_location: None,
             embedder_location: None,
             notes: merged.notes.clone(),
-            source: Source::Earlier(Box::new(merged)),
+            source: Source::Storeless(Box::new(merged)),
         })
     }
 
@@ -79,7 +79,7 @@ impl View {
             Source::Store { plan, index, shard } => {
                 read(plan, index, plan.tasks(*shard).map(|task| (task, plan.key(task))), visit)
             }
-            Source::Earlier(merged) => {
+            Source::Storeless(merged) => {
                 merged.records.iter().filter(|record| record.arm != HUMAN).cloned().try_for_each(visit)
             }
         }
@@ -91,7 +91,7 @@ impl View {
             Source::Store { plan, index, shard } => read(plan, index, plan.references(*shard), |record| {
                 visit(Record { arm: HUMAN.to_owned(), key: String::new(), ..record })
             }),
-            Source::Earlier(merged) => {
+            Source::Storeless(merged) => {
                 merged.records.iter().filter(|record| record.arm == HUMAN).cloned().try_for_each(visit)
             }
         }
@@ -101,32 +101,32 @@ impl View {
     pub fn model_location(&self, model: usize) -> &str {
         let stored = match &self.source {
             Source::Store { plan, .. } => plan.model_locations.get(model),
-            Source::Earlier(_) => None,
+            Source::Storeless(_) => None,
         };
         stored.unwrap_or(&self.manifest.models[model].name)
     }
 
     /// The files that may hold the judge's scores.
     pub fn judge_files(&self) -> Result<Vec<PathBuf>> {
-        Ok([earlier::judge_files(&self.path)?, Log::Judge.files(&self.path)?].concat())
+        Ok([storeless::judge_files(&self.path)?, Log::Judge.files(&self.path)?].concat())
     }
 
     /// Makes sure that a store about to be used holds whatever only the folder's views have.
     pub fn adopt(folder: &Folder) -> Result<()> {
-        earlier::adopt_views(folder)
+        storeless::adopt_views(folder)
     }
 
     /// Brings `manifest.json`, `generations.jsonl` and `references.jsonl` up to date, in its own locked folder.
     pub fn write(&self, folder: &Folder) -> Result<()> {
         let would_lose_work = match &self.source {
-            Source::Earlier(merged) if !merged.has_shards => return Ok(()),
-            Source::Earlier(merged) => merged.leaves_some_out,
+            Source::Storeless(merged) if !merged.has_shards => return Ok(()),
+            Source::Storeless(merged) => merged.leaves_some_out,
             Source::Store { .. } => {
-                earlier::parts(&folder.path)?.first().is_some_and(|(_, manifest)| manifest.format == 1)
+                storeless::parts(&folder.path)?.first().is_some_and(|(_, manifest)| manifest.format == 1)
             }
         };
         if would_lose_work {
-            earlier::archive(folder)?;
+            storeless::archive(folder)?;
         }
         let written = |outcome: io::Result<()>| outcome.map_err(|error| unloop_core::failure!("{error}"));
         folder.replace(GENERATIONS, |out| {
