@@ -140,6 +140,11 @@ impl Prompts {
             .collect()
     }
 
+    /// The columns that a prompt may be made from.
+    fn input_columns(&self) -> Vec<&str> {
+        [&INPUTS[..], &self.fields()].concat()
+    }
+
     /// `model` lends its tokenizer to `prefix_tokens`, and references are cut to `max_tokens`.
     pub fn load(
         &self,
@@ -149,7 +154,7 @@ impl Prompts {
         selection: Selection,
     ) -> Result<Vec<Conversation>> {
         let path = self.path.clone().map_or_else(|| host.fetch(&self.file), Ok)?;
-        let mut rows = read_rows(&path, &[&INPUTS[..], &self.fields()].concat())?;
+        let mut rows = read_rows(&path, &self.input_columns())?;
         let in_file = |error: unloop_core::Error| error.within(&self.file);
         if let Some(prompt_tokens) = self.prefix_tokens {
             let (vocabulary, _) =
@@ -166,20 +171,11 @@ impl Prompts {
             host.note(&format!("{}: {} passages; {too_short} {unit} were too short for {prompt_tokens} + {max_tokens} tokens", self.file, rows.len()));
         }
 
-        let mut lines = HashMap::default();
-        for (number, row) in (1..).zip(&mut rows) {
-            let id = row.label("id").unwrap_or(number.to_string());
-            if let Some(first) = lines.insert(id.clone(), row.line) {
-                return Err(in_file(mistake!(
-                    "line {}: the id `{id}` is on line {first} too; change one",
-                    row.line
-                )));
-            }
-            row.cells.insert("id".to_owned(), id.into());
-        }
+        assign_ids(&mut rows).map_err(in_file)?;
         let rows = self.select(rows, selection).map_err(in_file)?;
-        if let (Selection::Reported, Some(wanted)) =
-            (selection, self.limit.or(self.sample).filter(|&wanted| wanted > rows.len()))
+        if matches!(selection, Selection::Reported)
+            && let Some(wanted) = self.limit.or(self.sample)
+            && wanted > rows.len()
         {
             host.note(&format!(
                 "{}: {wanted} prompts were asked for, but there are only {}",
@@ -200,9 +196,11 @@ impl Prompts {
     fn select(&self, rows: Vec<Row>, selection: Selection) -> Result<Vec<Row>> {
         // Each row draws a number, so a larger sample holds a smaller one.
         let mut rng = ChaCha8Rng::seed_from_u64(0);
-        let lots: Vec<u64> = rows.iter().map(|_| rng.next_u64()).collect();
+        let ranks: Vec<u64> = rows.iter().map(|_| rng.next_u64()).collect();
         let take = |mut indices: Vec<usize>, count: usize, at_random: bool| -> HashSet<usize> {
-            indices.sort_by_key(|&index| if at_random { lots[index] } else { 0 });
+            if at_random {
+                indices.sort_by_key(|&index| ranks[index]);
+            }
             indices.into_iter().take(count).collect()
         };
         let mut chosen = take(
@@ -217,24 +215,20 @@ impl Prompts {
             self.skip
         );
         if let Selection::HeldOut(count) = selection {
-            let marks = |row: &Row| {
-                let group = row.label("group").map(|group| digest(&group));
-                group.into_iter().chain([digest(
-                    &[&INPUTS[..], &self.fields()]
-                        .concat()
-                        .iter()
-                        .map(|name| row.get(name))
-                        .collect::<Vec<_>>(),
-                )])
+            let columns = self.input_columns();
+            // Rows are related if they share a prompt or a group.
+            let keys_of = |row: &Row| {
+                let prompt: Vec<_> = columns.iter().map(|name| row.get(name)).collect();
+                let mut keys = vec![digest(&prompt)];
+                if let Some(group) = row.label("group") {
+                    keys.push(digest(&group));
+                }
+                keys
             };
-            let reported: HashSet<u128> = chosen.iter().flat_map(|&index| marks(&rows[index])).collect();
-            chosen = take(
-                (0..rows.len())
-                    .filter(|&index| !marks(&rows[index]).any(|mark| reported.contains(&mark)))
-                    .collect(),
-                count,
-                true,
-            );
+            let reported: HashSet<u128> = chosen.iter().flat_map(|&index| keys_of(&rows[index])).collect();
+            let unrelated = (0..rows.len())
+                .filter(|&index| keys_of(&rows[index]).iter().all(|key| !reported.contains(key)));
+            chosen = take(unrelated.collect(), count, true);
             require!(
                 !chosen.is_empty(),
                 "every prompt or its group is reported, so none is left to tune on; set a `limit` or a `skip`"
@@ -266,4 +260,17 @@ impl Prompts {
         };
         Ok(conversations.into_values().map(conversation).collect())
     }
+}
+
+/// A row with no `id` gets its number. No two may have the same.
+fn assign_ids(rows: &mut [Row]) -> Result<()> {
+    let mut lines = HashMap::default();
+    for (number, row) in (1..).zip(rows) {
+        let id = row.label("id").unwrap_or(number.to_string());
+        if let Some(first) = lines.insert(id.clone(), row.line) {
+            return Err(mistake!("line {}: the id `{id}` is on line {first} too; change one", row.line));
+        }
+        row.cells.insert("id".to_owned(), id.into());
+    }
+    Ok(())
 }

@@ -15,7 +15,7 @@ impl Cutter<'_> {
     /// The passages of `text`, one after another, as `(prompt, reference)`. No cut splits a character.
     fn passages(&self, text: &str, most: usize) -> Result<Vec<(String, String)>> {
         let tokens = self.vocabulary.tokenizer().encode(text)?;
-        let whole = |from: usize| {
+        let next_boundary = |from: usize| {
             (from..=tokens.len())
                 .find(|&at| tokens.get(at).is_none_or(|&token| !self.vocabulary.continues_character(token)))
         };
@@ -25,8 +25,8 @@ impl Cutter<'_> {
         let mut passages = Vec::new();
         let mut start = 0usize;
         while passages.len() < most
-            && let Some(middle) = whole(start.saturating_add(self.prompt_tokens))
-            && let Some(end) = whole(middle.saturating_add(self.reference_tokens))
+            && let Some(middle) = next_boundary(start.saturating_add(self.prompt_tokens))
+            && let Some(end) = next_boundary(middle.saturating_add(self.reference_tokens))
         {
             let prompt = decode(start, middle);
             // Some tokenizers put a space before the text.
@@ -63,16 +63,14 @@ impl Cutter<'_> {
             too_short += usize::from(passages.is_empty());
             for (part, (prompt, reference)) in (1..).zip(passages) {
                 let mut cells = row.cells.clone();
-                cells
-                    .extend([(column.to_owned(), prompt.into()), ("reference".to_owned(), reference.into())]);
-                let name = row.label("id").unwrap_or(number.to_string());
+                cells.insert(column.to_owned(), prompt.into());
+                cells.insert("reference".to_owned(), reference.into());
+                let mut id = row.label("id").unwrap_or(number.to_string());
                 if documents.is_some() {
-                    cells.insert("group".to_owned(), row.label("group").unwrap_or(name.clone()).into());
+                    cells.insert("group".to_owned(), row.label("group").unwrap_or(id.clone()).into());
+                    id = format!("{id}.{part}");
                 }
-                cells.insert(
-                    "id".to_owned(),
-                    if documents.is_some() { format!("{name}.{part}") } else { name }.into(),
-                );
+                cells.insert("id".to_owned(), id.into());
                 cut.push(Row { cells, ..row });
             }
         }

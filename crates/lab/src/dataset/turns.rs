@@ -205,12 +205,11 @@ impl Prompts {
 fn fill(part: &Part, row: &Row) -> Result<Part> {
     match part {
         Part::Field { name, .. } if name != PREVIOUS => {
-            let json =
-                row.get(name).filter(|value| value.is_number() || value.is_array()).map(Value::to_string);
-            Ok(Part::Field {
-                name: name.clone(),
-                text: json.map_or_else(|| row.text(name).map(str::to_owned), Ok)?,
-            })
+            let text = match row.get(name) {
+                Some(value) if value.is_number() || value.is_array() => value.to_string(),
+                _ => row.text(name)?.to_owned(),
+            };
+            Ok(Part::Field { name: name.clone(), text })
         }
         other => Ok(other.clone()),
     }

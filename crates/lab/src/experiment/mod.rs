@@ -86,6 +86,26 @@ pub(crate) struct ArmFamily {
 }
 
 impl ArmFamily {
+    fn new(arm: &WrittenArm, common: &[Spanned<Value>], source: &Source) -> Result<Self> {
+        let place = source.place(arm.name.span());
+        require!(
+            arm.column.is_none() || arm.strategies.is_empty(),
+            "{place}: an arm with a `column` has its texts already; remove that, or its `strategies`"
+        );
+        let mut strategies: Vec<(Value, String)> = Vec::new();
+        if arm.column.is_none() {
+            for spec in arm.strategies.iter().chain(common) {
+                strategies.push((spec.get_ref().clone(), source.place(spec.span())));
+            }
+        }
+        let sweep = match &arm.sweep {
+            Some(sweep) => Sweep::new(sweep.get_ref(), strategies.iter().map(|(spec, _)| spec))
+                .map_err(|error| error.within(source.place(sweep.span())))?,
+            None => Sweep::default(),
+        };
+        Ok(Self { name: arm.name.get_ref().clone(), strategies, sweep, column: arm.column.clone(), place })
+    }
+
     pub fn is_swept(&self) -> bool {
         self.sweep.grids.iter().any(|grid| !grid.is_empty())
     }
@@ -205,29 +225,7 @@ impl Experiment {
         prompts.arm_columns = written.arm.get_ref().iter().filter_map(|arm| arm.column.clone()).collect();
         prompts.settle(&folder, overrides.prompts.as_deref(), overrides.limit).map_err(at(prompts_span))?;
 
-        let family = |arm: &WrittenArm| {
-            require!(
-                arm.column.is_none() || arm.strategies.is_empty(),
-                "{}: an arm with a `column` has its texts already; remove that, or its `strategies`",
-                place(arm.name.span())
-            );
-            let common = if arm.column.is_some() { &[] } else { &written.common[..] };
-            let strategies =
-                arm.strategies.iter().chain(common).map(|spec| (spec.get_ref().clone(), place(spec.span())));
-            let strategies: Vec<_> = strategies.collect();
-            let sweep = arm.sweep.as_ref().map(|sweep| {
-                Sweep::new(sweep.get_ref(), strategies.iter().map(|spec| &spec.0)).map_err(at(sweep.span()))
-            });
-            let name = arm.name.get_ref().clone();
-            let sweep = sweep.transpose()?.unwrap_or_default();
-            Ok(ArmFamily {
-                name,
-                strategies,
-                sweep,
-                column: arm.column.clone(),
-                place: place(arm.name.span()),
-            })
-        };
+        let family = |arm: &WrittenArm| ArmFamily::new(arm, &written.common, source);
         let families: Vec<ArmFamily> = written.arm.get_ref().iter().map(family).collect::<Result<_>>()?;
         require!(!families.is_empty(), "{}: there are no arms; add an [[arm]]", place(written.arm.span()));
 
@@ -249,7 +247,7 @@ impl Experiment {
             check: written.check.clone(),
             source: source.text().to_owned(),
             common: written.common.len(),
-            folder: folder.clone(),
+            folder,
             models,
             limits,
             prompts,
@@ -331,7 +329,8 @@ fn model_names(value: &Value) -> Result<Vec<&str>> {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let names: Option<Vec<&str>> = values.iter().map(Value::as_str).collect();
     let names = names.ok_or_else(|| mistake!("`model` takes a name or a list of names, not {value}"))?;
-    check_unique(&names, "`model`").map(|()| names)
+    check_unique(&names, "`model`")?;
+    Ok(names)
 }
 
 fn check_unique<T: Eq + std::hash::Hash + std::fmt::Display>(items: &[T], key: &str) -> Result<()> {

@@ -93,10 +93,12 @@ impl Source {
         let mut dropped = Vec::new();
         for (_, text) in &self.files {
             for (key, value) in self.parse(text)?.into_inner() {
-                match merged.get(&key).map(|own| own.get_ref().as_bool()) {
-                    None => drop(merged.insert(key, value)),
-                    Some(Some(false)) => dropped.push(key),
-                    Some(_) => {}
+                let Some(own) = merged.get(&key) else {
+                    merged.insert(key, value);
+                    continue;
+                };
+                if own.get_ref().as_bool() == Some(false) {
+                    dropped.push(key);
                 }
             }
         }

@@ -104,11 +104,15 @@ impl Sweep {
                         "`{key}` is a range, which only `unloop tune` can search; list its values to run it"
                     ));
                 };
-                let with = |point: &Point, value: &Value| {
-                    point.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
-                };
-                points =
-                    points.iter().flat_map(|point| values.iter().map(|value| with(point, value))).collect();
+                let mut crossed = Vec::new();
+                for point in &points {
+                    for value in values {
+                        let mut point = point.clone();
+                        point.insert(key.clone(), value.clone());
+                        crossed.push(point);
+                    }
+                }
+                points = crossed;
             }
             all.extend(points);
         }
