@@ -310,22 +310,32 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
         ));
     }
 
-    // Every measure grows with length, so a reference is cut to the longest text written for its prompt.
+    let human = human_column(&model, &references, &units, &arms);
+    Panel { groups: number_groups(&arms[0].samples), model, arms, human }
+}
+
+/// Every measure grows with length, so a reference is cut to the longest text written for its prompt.
+fn human_column(
+    model: &str,
+    references: &IndexMap<Unit, Sample>,
+    units: &[Unit],
+    arms: &[Column],
+) -> Option<Column> {
     let reference = |(unit, (key, seed)): (usize, &Unit)| {
         let whole = references.get(&(key.clone(), 0))?;
         let longest = arms.iter().map(|arm| arm.samples[unit].len).max()?;
         Some(Sample { unit, seed: *seed, len: whole.len.min(longest), ..whole.clone() })
     };
     let samples: Vec<Sample> = units.iter().enumerate().filter_map(reference).collect();
+    if samples.is_empty() {
+        return None;
+    }
     let facts = ArmFacts { name: HUMAN.into(), family: HUMAN.into(), ..ArmFacts::default() };
-    let human = (!samples.is_empty()).then(|| Column {
-        model: model.clone(),
-        facts,
-        samples,
-        failed: 0,
-        place: arms.len(),
-    });
+    Some(Column { model: model.to_owned(), facts, samples, failed: 0, place: arms.len() })
+}
 
+/// By sample: the number of its group, in the order that groups first appear.
+fn number_groups(samples: &[Sample]) -> Vec<usize> {
     let mut numbers = HashMap::default();
     let group = |sample: &Sample| {
         // A prompt with no group is a group of its own.
@@ -336,5 +346,5 @@ fn line_up(runs: &mut [Run], index: usize, notes: &mut Vec<String>) -> Panel {
         let next = numbers.len();
         *numbers.entry(key).or_insert(next)
     };
-    Panel { groups: arms[0].samples.iter().map(group).collect(), model, arms, human }
+    samples.iter().map(group).collect()
 }

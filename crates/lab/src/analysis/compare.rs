@@ -256,7 +256,9 @@ fn compare(
     };
     let all = (0..findings.metrics.len()).into_par_iter();
     Comparison {
-        differences: all.map(|index| metrics.contains(&index).then(|| difference(index))?).collect(),
+        differences: all
+            .map(|index| if metrics.contains(&index) { difference(index) } else { None })
+            .collect(),
         was_cut,
     }
 }

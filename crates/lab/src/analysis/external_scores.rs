@@ -14,6 +14,12 @@ use crate::dataset::{Row, read_rows};
 /// The columns that say which generation a row of external scores is about. The first two are required.
 const KEYS: [&str; 5] = ["arm", "prompt_id", "model", "seed", "turn"];
 
+struct ScoreRow {
+    values: Vec<f64>,
+    line: usize,
+    is_matched: bool,
+}
+
 impl Study {
     /// Joins a table of scores made elsewhere. Every column of numbers that is not a key is a score.
     pub fn join(&mut self, file: &Path, taken: &[String]) -> Result<()> {
@@ -57,7 +63,7 @@ impl Study {
             return Err(mistake!("there is a `{name}` already; rename that column"));
         }
 
-        let mut scores = HashMap::default();
+        let mut scores: HashMap<_, ScoreRow> = HashMap::default();
         for row in rows {
             let number = |column: &&String| match row.get(column) {
                 Some(Value::Bool(flag)) => Ok(f64::from(*flag)),
@@ -71,8 +77,8 @@ impl Study {
                 }),
             };
             let values: Vec<f64> = columns.iter().map(number).collect::<Result<_>>()?;
-            let earlier =
-                scores.insert(KEYS.map(|key| row.label(key).unwrap_or_default()), (values, row.line, false));
+            let key = KEYS.map(|key| row.label(key).unwrap_or_default());
+            let earlier = scores.insert(key, ScoreRow { values, line: row.line, is_matched: false });
             require!(
                 earlier.is_none(),
                 "line {}: another row is about the same text; add `model`, `seed` or `turn`",
@@ -95,16 +101,16 @@ impl Study {
                     }
                 }
                 match scores.get_mut(&key) {
-                    Some((values, _, matched)) => {
-                        sample.extra.extend(&*values);
-                        *matched = true;
+                    Some(row) => {
+                        sample.extra.extend(&row.values);
+                        row.is_matched = true;
                     }
                     None => sample.extra.extend(columns.iter().map(|_| f64::NAN)),
                 }
             }
         }
         let unmatched: Vec<usize> =
-            scores.values().filter(|(_, _, matched)| !matched).map(|&(_, line, _)| line).collect();
+            scores.values().filter(|row| !row.is_matched).map(|row| row.line).collect();
         require!(unmatched.len() < rows.len(), "no row names an arm and a prompt of this run");
         if let Some(line) = unmatched.iter().min() {
             self.notes.push(format!(

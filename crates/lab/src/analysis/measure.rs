@@ -75,7 +75,9 @@ impl<'a> Measurer<'a> {
         metrics: &[usize],
         lengths: &[usize],
     ) -> Option<Scores> {
-        samples.iter().find(|sample| sample.len > lengths[sample.unit])?;
+        if samples.iter().all(|sample| sample.len <= lengths[sample.unit]) {
+            return None;
+        }
         let mut metrics = metrics.to_vec();
         metrics.retain(|&metric| self.metrics[metric].depends_on_length);
         let mut scores = whole.clone();
@@ -125,10 +127,13 @@ impl<'a> Measurer<'a> {
             let corpus = Corpus::new(members.iter().map(|&index| &texts[index]));
             metrics.par_iter().zip(&mut sums).for_each(|(&metric, sums)| {
                 let Measure::Across(value) = &self.metrics[metric].measure else { return };
-                let add = |(sum, choice): (&mut (f64, f64), &&Vec<bool>)| {
+                let add = |((total, seeds), choice): (&mut (f64, f64), &&Vec<bool>)| {
                     let chosen: Vec<bool> =
                         members.iter().map(|&index| choice[self.groups[samples[index].unit]]).collect();
-                    *sum = value(&corpus, &chosen).map_or(*sum, |value| (sum.0 + value, sum.1 + 1.0));
+                    if let Some(value) = value(&corpus, &chosen) {
+                        *total += value;
+                        *seeds += 1.0;
+                    }
                 };
                 // The whole comes first, so that the corpus has built its indexes before the halves ask for them.
                 add((&mut sums[0], &choices[0]));
@@ -165,15 +170,17 @@ impl<'a> Measurer<'a> {
         let Measure::Summed { width, ref combine, .. } = self.metrics[metric].measure else {
             return scores.across[metric].clone();
         };
-        let counts =
+        let is_included =
             |&unit: &usize| partner.is_none_or(|partner| self.value(partner, unit, metric).is_some());
         let mut by_part = vec![vec![0.0; self.resamples.groups]; width];
         let mut scored = Vec::new();
-        for unit in (0..self.groups.len()).filter(counts) {
+        for unit in (0..self.groups.len()).filter(is_included) {
             for (by_group, part) in by_part.iter_mut().zip(self.parts(scores, unit, metric)) {
                 by_group[self.groups[unit]] += part;
             }
-            scored.extend(self.value(scores, unit, metric).map(|_| unit));
+            if self.value(scores, unit, metric).is_some() {
+                scored.push(unit);
+            }
         }
 
         let mut sums: Vec<f64> = by_part.iter().map(|by_group| by_group.iter().sum()).collect();

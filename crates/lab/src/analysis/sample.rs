@@ -18,6 +18,7 @@ pub struct Sample {
     pub is_correct: Option<bool>,
     /// How it stands to the baseline's text for its unit.
     pub baseline: Option<Baseline>,
+    /// Its external scores, in the order of the study's.
     pub extra: Vec<f64>,
     /// Its place in its panel.
     pub unit: usize,
@@ -53,7 +54,7 @@ impl Sample {
         self.record.arm == HUMAN
     }
 
-    /// Only then are its cost and its finish known.
+    /// Whether unloop wrote it, so that its cost and its finish are known.
     pub fn is_generated(&self) -> bool {
         !self.is_human() && !self.record.is_imported
     }
