@@ -41,7 +41,7 @@ impl Passage<'_> {
                 None => tokenizer.encode_prompt(&[self.prompt, self.text].concat())?,
                 Some(chat) => match tokenizer.render_chat(&chat, template_args) {
                     Ok(rendered) => tokenizer.encode(&(rendered + self.text))?,
-                    // The report says so.
+                    // The judge reads the chat as plain paragraphs, and the report notes that.
                     Err(error) if matches!(error.kind(), Error::NoChatTemplate) => {
                         let contents: Vec<&str> =
                             chat.iter().map(|message| message.content.as_str()).chain([self.text]).collect();
@@ -85,8 +85,8 @@ pub fn judge<M: Model>(
     template_args: &Map<String, Value>,
     mut deliver: impl FnMut(usize, Judged) -> Result<()>,
 ) -> Result<()> {
-    // The last token of a window is only predicted, so it needs no room.
     let vocabulary = model.vocabulary().clone();
+    // The last token of a window is only predicted, so it needs no room.
     let longest = model.capacity().context.saturating_add(1);
     let mut windows = VecDeque::new();
     let mut open = VecDeque::<(usize, Judged)>::new();
@@ -133,12 +133,12 @@ fn pass<M: Model>(
     windows: &mut VecDeque<Window<M::Snapshot>>,
 ) -> Result<Vec<(usize, Vec<f32>)>> {
     let mut room = PASS_TOKENS;
-    let request = |window: &'_ Window<M::Snapshot>| {
+    let next_end = |window: &Window<M::Snapshot>| {
         let end = (window.tokens.len() - 1).min(window.read + room);
         room -= end - window.read;
         (end > window.read).then_some(end)
     };
-    let ends: Vec<usize> = windows.iter().map_while(request).collect();
+    let ends: Vec<usize> = windows.iter().map_while(next_end).collect();
     let batch = windows.iter().zip(&ends).map(|(window, &end)| Extend {
         snapshot: window.snapshot.clone(),
         tokens: &window.tokens[window.read..end],

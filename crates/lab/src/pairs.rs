@@ -168,7 +168,8 @@ fn pairs_of(model: &mut AnyModel, record: &Record) -> Result<Vec<Pair>> {
         for (token, rewind) in rejections.into_iter().filter(|_| !chosen.is_empty()) {
             // A space may only lead to a number, which is no reason to train it away.
             let word = text(&[token]).filter(|word| !word.trim().is_empty());
-            pairs.extend(word.map(|rejected_decoded| Pair {
+            let Some(rejected_decoded) = word else { continue };
+            pairs.push(Pair {
                 context_with_chat_template: context.clone(),
                 rejected_decoded,
                 multi_chosen_decoded: chosen.clone(),
@@ -178,7 +179,7 @@ fn pairs_of(model: &mut AnyModel, record: &Record) -> Result<Vec<Pair>> {
                 arm: record.arm.clone(),
                 strategy: rewind.by.clone(),
                 discarded: rewind.discarded.clone(),
-            }));
+            });
         }
     }
     Ok(pairs)

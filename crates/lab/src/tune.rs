@@ -1,10 +1,12 @@
 //! Searches each arm's settings on an equal budget, on prompts that the experiment does not report.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use toml::{Table, Value};
-use unloop_core::{Result, failure, mistake, require};
+use unloop_core::{Result, mistake, require};
 use unloop_metrics::Role;
 
 use crate::analysis::{Analysis, Cell, MetricChoice, Study};
@@ -13,6 +15,7 @@ use crate::experiment::{Arm, ArmFamily, Axis, Experiment, Point, substitute};
 use crate::host::Host;
 use crate::report::publish;
 use crate::run::{Filled, RunOptions, fill};
+use crate::store::io_failure;
 
 /// A trial whose texts are shorter than this share of the baseline's is stopping early.
 const LEAST_LENGTH: f64 = 0.8;
@@ -247,7 +250,5 @@ fn write_experiment(experiment: &Experiment, best: &[(Tuned, Point)], path: &Pat
         "# Written by `unloop tune` from {:?}, on prompts that this experiment does not report.\n\n{file}",
         experiment.name
     );
-    let written = std::fs::File::create_new(path)
-        .and_then(|mut out| std::io::Write::write_all(&mut out, text.as_bytes()));
-    written.map_err(|error| failure!("{}", path.display()).because(error))
+    File::create_new(path).and_then(|mut out| out.write_all(text.as_bytes())).map_err(io_failure(path))
 }

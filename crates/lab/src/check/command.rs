@@ -35,18 +35,20 @@ impl Command {
     }
 
     /// Runs it in `folder`, with the reply as its input and the dataset's row in the file `$UNLOOP_ROW`.
-    /// Returns whether the reply is right, and the last line of its complaints.
+    /// Returns whether the reply is right, and the last line of its standard error.
     pub fn run(&self, folder: &Path, row: &Map<String, Value>, reply: &str) -> Result<(bool, String)> {
         let program = &self.command[0];
         let outcome = self.spawn_and_wait(folder, row, reply);
         let (status, log) =
             outcome.map_err(|error| mistake!("`check`: cannot run {program}").because(error))?;
         let complaint = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("").to_owned();
-        match status.map(|status| (status, status.code())) {
-            Some((_, Some(0))) => Ok((true, complaint)),
-            Some((_, Some(1))) => Ok((false, complaint)),
-            None => Ok((false, format!("it took over {} seconds", self.timeout))),
-            Some((status, _)) => Err(failure!(
+        let Some(status) = status else {
+            return Ok((false, format!("it took over {} seconds", self.timeout)));
+        };
+        match status.code() {
+            Some(0) => Ok((true, complaint)),
+            Some(1) => Ok((false, complaint)),
+            _ => Err(failure!(
                 "`check`: {program} ended with {status}, where 0 is right and 1 is wrong: {complaint}"
             )),
         }

@@ -34,19 +34,19 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
     let made = Index::scan(&options.out, &plan.stored)?;
     let generations = plan.tasks().count();
     let mut to_decode = vec![0; plan.models.len()];
-    let mut missing = 0;
-    for task in plan.tasks().filter(|&task| !made.has(plan.stored.key(task))) {
-        missing += 1;
-        to_decode[task.model] += usize::from(plan.imported(task).is_none());
+    for task in plan.tasks() {
+        if !made.has(plan.stored.key(task)) && plan.imported(task).is_none() {
+            to_decode[task.model] += 1;
+        }
     }
 
     let mut time = Duration::ZERO;
-    for (index, &missing) in to_decode.iter().enumerate().filter(|&(_, &missing)| missing > 0) {
+    for (index, &texts) in to_decode.iter().enumerate().filter(|&(_, &texts)| texts > 0) {
         let mut model = plan.load(host, index)?;
         let mut scheduler =
             Scheduler::new(&mut model, Batching { sharing: false, drafting: false, ..options.batching });
         // Decoding is what takes the time, so the probe's prompts are cut to a token.
-        for task in plan.stored.starts(index, plan.shard).take(options.batching.batch.min(missing)) {
+        for task in plan.stored.starts(index, plan.shard).take(options.batching.batch.min(texts)) {
             let job = plan.job(task, &plan.conversations[task.conversation].ask(0, &[]))?;
             let prompt =
                 Prompt::from_tokens(&plan.models[index].vocabulary, job.prompt.tokens[..1].to_vec())?;
@@ -56,8 +56,8 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
         while !scheduler.is_idle() && started.elapsed() < PROBE_TIME {
             scheduler.step();
         }
-        let share = missing as f64 * plan.models.len() as f64 / generations.max(1) as f64;
-        let rows = missing as f64 * experiment.limits.max_tokens as f64
+        let share = texts as f64 * plan.models.len() as f64 / generations.max(1) as f64;
+        let rows = texts as f64 * experiment.limits.max_tokens as f64
             + share * plan.models[index].prompt_tokens as f64;
         time += started.elapsed().mul_f64(rows / scheduler.rows().max(1) as f64);
     }
@@ -66,7 +66,7 @@ pub fn forecast(host: &dyn Host, experiment: &Experiment, options: &RunOptions) 
         arms: arms.iter().map(|arm| arm.name.clone()).collect(),
         prompts: generations / (arms.len() * plan.models.len() * experiment.seeds.len()),
         generations,
-        missing,
+        missing: plan.missing(&made).into_iter().sum(),
         time,
     })
 }

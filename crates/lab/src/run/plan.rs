@@ -44,13 +44,7 @@ impl<'a> Plan<'a> {
         check_names(&arms)?;
         metric_names()?;
         let conversations = experiment.load_prompts(host, selection)?;
-        for arm in &mut arms {
-            if let Some(column) = &arm.facts.column {
-                let turns = conversations.iter().flat_map(|conversation| &conversation.turns);
-                arm.facts.fingerprint =
-                    hex(digest(&Vec::from_iter(turns.map(|turn| &turn.imported[column]))));
-            }
-        }
+        fingerprint_imported(&mut arms, &conversations);
         let shard = options.shard;
         let mut rounds = Rounds::read(&options.out)?;
         for fingerprint in options.redone(&arms)? {
@@ -85,6 +79,7 @@ impl<'a> Plan<'a> {
         let embedder = experiment.embedder.as_ref().map(|name| inspector.embedder(name)).transpose()?;
         let mut models = Vec::new();
         let mut loaded = None;
+        // One in memory at a time, and the first last, so that it stays loaded for the run.
         for (name, outline) in experiment.models.iter().zip(outlines).rev() {
             drop(loaded.take());
             let model = loaded.insert(host.load(&name.location, experiment.precision)?);
@@ -130,11 +125,8 @@ impl<'a> Plan<'a> {
         let name = &self.experiment.models[index];
         let model = host.load(&name.location, self.experiment.precision)?;
         let known = &self.models[index].facts.provenance;
-        if identity::of_model(&name.name, &model, None)?
-            .provenance
-            .iter()
-            .any(|(fact, value)| known.get(fact) != Some(value))
-        {
+        let actual = identity::of_model(&name.name, &model, None)?.provenance;
+        if actual.iter().any(|(fact, value)| known.get(fact) != Some(value)) {
             return Err(failure!("the files of {} changed during the run; run again", name.name));
         }
         Ok(model)
@@ -219,6 +211,17 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// An arm with a `column` has no strategies to tell it from another, so its texts do.
+fn fingerprint_imported(arms: &mut [Arm], conversations: &[Conversation]) {
+    for arm in arms {
+        if let Some(column) = &arm.facts.column {
+            let turns = conversations.iter().flat_map(|conversation| &conversation.turns);
+            let texts: Vec<&String> = turns.map(|turn| &turn.imported[column]).collect();
+            arm.facts.fingerprint = hex(digest(&texts));
+        }
+    }
+}
+
 fn keys(
     model: &ModelPlan,
     second_models: &SecondModels,
@@ -245,7 +248,9 @@ fn keys(
 
 fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
     // Each digest covers the turns before it too.
-    let (mut prompt_key, mut content, mut references) = (None, 0, 0);
+    let mut prompt_key = None;
+    let mut content = 0;
+    let mut references = 0;
     let facts = |(index, turn): (usize, &Turn)| {
         let key = digest(&(prompt_key, digest(&conversation.ask(index, &[])), conversation.occurrence));
         prompt_key = Some(key);

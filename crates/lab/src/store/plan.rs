@@ -124,16 +124,9 @@ impl StoredPlan {
         firsts.filter_map(|task| {
             let model = &self.manifest.models[task.model];
             let prompt = self.prompt(task);
-            Some((
-                task,
-                digest(&(
-                    HUMAN,
-                    &model.tokenizer,
-                    model.identity(),
-                    &prompt.content,
-                    prompt.reference.as_ref()?,
-                )),
-            ))
+            let reference = prompt.reference.as_ref()?;
+            let key = digest(&(HUMAN, &model.tokenizer, model.identity(), &prompt.content, reference));
+            Some((task, key))
         })
     }
 

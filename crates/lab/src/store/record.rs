@@ -140,11 +140,11 @@ impl Record {
     pub fn cuts(&self) -> Vec<(usize, &Rewind)> {
         // A later rewind that went further back took the earlier one's place with it.
         let mut earliest = self.generation.text.len();
-        let place = |rewind| {
-            earliest = self.generation.text.floor_char_boundary(earliest.min((rewind as &Rewind).offset));
-            (earliest, rewind)
-        };
-        let mut cuts: Vec<_> = self.generation.rewinds.iter().rev().map(place).collect();
+        let mut cuts = Vec::new();
+        for rewind in self.generation.rewinds.iter().rev() {
+            earliest = self.generation.text.floor_char_boundary(earliest.min(rewind.offset));
+            cuts.push((earliest, rewind));
+        }
         cuts.reverse();
         cuts
     }

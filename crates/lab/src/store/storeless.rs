@@ -110,12 +110,12 @@ pub fn merge(run: &Path) -> Result<Option<Merged>> {
             }
         }
         let has_texts = |shard: &Shard| records.values().any(|record| shard.has(record.prompt_index));
-        let absent = (1..=count)
-            .map(|index| Shard { index, count })
-            .filter(|shard| split.iter().all(|part| part.0 != *shard));
-        notes.extend(
-            absent.filter(|shard| !has_texts(shard)).map(|shard| format!("Shard {shard} is missing.")),
-        );
+        for index in 1..=count {
+            let shard = Shard { index, count };
+            if split.iter().all(|part| part.0 != shard) && !has_texts(&shard) {
+                notes.push(format!("Shard {shard} is missing."));
+            }
+        }
     }
     let records = records.into_values().collect();
     Ok(Some(Merged { manifest, records, notes, has_shards: !shards.is_empty(), leaves_some_out }))
