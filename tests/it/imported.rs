@@ -41,13 +41,18 @@ fn they_are_scored_like_any_other_but_have_no_cost() {
 }
 
 #[test]
-fn an_edit_to_the_column_is_seen_and_redoes_no_other_arm() {
+fn an_edit_to_the_column_is_seen_and_redoes_no_other_text() {
     let desk = desk();
     desk.run("run a.toml --out run");
     assert_has(&desk.run("run a.toml --out run").1, "6 reused");
     desk.edit("rows.jsonl", "\"one\"", "\"two\"");
-    assert_has(&desk.run("run a.toml --out run").1, "3 reused");
+    assert_has(&desk.run("run a.toml --out run").1, "5 reused");
     assert_eq!(their_texts(&desk)[2], "two");
+
+    // The texts stay in their order, and now belong to other prompts.
+    desk.edit("rows.jsonl", "One:", "?").edit("rows.jsonl", "Two and two:", "One:");
+    desk.edit("rows.jsonl", "?", "Two and two:").run("run a.toml --out run");
+    assert_eq!(their_texts(&desk), ["four four four four four four", "", "two"]);
 }
 
 #[test]
@@ -57,6 +62,8 @@ fn a_missing_text_strategies_and_conversations_are_refused() {
     desk.refuses("run a.toml", "line 3: there is no `Other tool`");
     desk.write("rows.jsonl", r#"{"turns": ["Hello", "Again"], "other tool": "Hello"}"#);
     desk.refuses("run a.toml", "cannot answer several `turns`");
+    desk.write("b.toml", &format!("{EXPERIMENT}prompts.prefix_tokens = 2\nprompts.documents = '^='"));
+    desk.refuses("run b.toml", "`documents` makes other passages");
     desk.edit("a.toml", "column =", "strategies = [\"dry\"], column =");
     desk.refuses("run a.toml", "has its texts already");
 }

@@ -55,7 +55,8 @@ fn only_numbers_that_follow_no_rule_are_unforeseen() {
 
 #[test]
 fn digits_have_their_value_in_any_script() {
-    for digits in ["0123456789", "०१२३४५६७८९", "٠١٢٣٤٥٦٧٨٩", "０１２３４５６７８９", "𝟘𝟙𝟚𝟛𝟜𝟝𝟞𝟟𝟠𝟡"] {
+    for digits in ["0123456789", "०१२३४५६७८९", "٠١٢٣٤٥٦٧٨٩", "０１２３４５６７８９", "𝟘𝟙𝟚𝟛𝟜𝟝𝟞𝟟𝟠𝟡"]
+    {
         assert!(digits.chars().map(value_of).eq(0..10), "{digits}");
     }
 }

@@ -73,7 +73,8 @@ fn rewind_ends_sampled_loops_and_leaves_other_texts_alone() {
         desk.csv("run/summary.csv").iter().map(|row| row["stuck_rate"].parse().unwrap()).collect();
     assert!(stuck[0] >= 0.5 && stuck[1] == 0.0, "{stuck:?}");
     let records = desk.records("run");
-    let untouched = Vec::from_iter(records.chunks(2).filter(|pair| pair[1]["rewinds"] == serde_json::json!([])));
+    let untouched =
+        Vec::from_iter(records.chunks(2).filter(|pair| pair[1]["rewinds"] == serde_json::json!([])));
     assert!(!untouched.is_empty());
     for pair in untouched {
         assert_eq!(pair[0]["tokens"], pair[1]["tokens"]);

@@ -37,7 +37,10 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
 /// All of a stream, whose size is only known by reading it.
 pub fn read_up_to(stream: impl Read, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| mistake!("cannot read it: {error}"))?;
+    stream
+        .take(limit.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map_err(|error| mistake!("cannot read it: {error}"))?;
     require!(bytes.len() as u64 <= limit, "it is over the limit of {} MB", limit >> 20);
     Ok(bytes)
 }

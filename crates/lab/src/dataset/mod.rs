@@ -108,6 +108,10 @@ impl Prompts {
             "`documents` needs `prefix_tokens`, the length of a prompt"
         );
         require!(
+            self.documents.is_none() || self.arm_columns.is_empty(),
+            "an arm's `column` has one text for a row, and `documents` makes other passages; drop one"
+        );
+        require!(
             self.tokenizer.is_none() || self.prefix_tokens.is_some(),
             "`tokenizer` only serves `prefix_tokens`; set that, or remove it"
         );

@@ -16,7 +16,7 @@ use self::source::{FILE_LIMIT, Source};
 pub use self::sweep::{Axis, Point, Sweep, substitute};
 use crate::check::Check;
 use crate::dataset::{Conversation, Prompts, Selection};
-use crate::hash::hex;
+use crate::hash::{digest, hex};
 use crate::host::Host;
 use crate::model_name::ModelName;
 use crate::store::{ArmFacts, Eos, HUMAN};
@@ -304,7 +304,10 @@ impl Experiment {
                 .iter()
                 .map(|(key, value)| (key.clone(), serde_json::to_value(value).unwrap_or_default()))
                 .collect(),
-            fingerprint: hex(recipe.fingerprint()?),
+            fingerprint: hex(match &family.column {
+                Some(column) => digest(column),
+                None => recipe.fingerprint()?,
+            }),
             strategies,
             column: family.column.clone(),
         };

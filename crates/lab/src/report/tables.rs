@@ -182,7 +182,9 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
     ));
     columns.push(Column::new(
         "finish".into(),
-        rows.iter().map(|(_, sample)| sample.record.generation.finish.name()).collect::<Vec<_>>(),
+        rows.iter()
+            .map(|(_, sample)| sample.is_generated().then(|| sample.record.generation.finish.name()))
+            .collect::<Vec<_>>(),
     ));
     for (index, metric) in analysis.metrics.iter().enumerate().filter(|(_, metric)| metric.is_per_text()) {
         let mut values = Vec::new();

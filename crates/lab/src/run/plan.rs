@@ -1,5 +1,6 @@
 //! Every generation that an experiment calls for, checked and named before any is made.
 
+use indexmap::IndexMap;
 use serde_json::json;
 use unloop_core::{AnyModel, Finish, Generation, Job, Result, Token, failure, mistake, require};
 use unloop_metrics::{Metric, Setting};
@@ -37,14 +38,13 @@ impl<'a> Plan<'a> {
     pub fn new(
         host: &dyn Host,
         experiment: &'a Experiment,
-        mut arms: Vec<Arm>,
+        arms: Vec<Arm>,
         selection: Selection,
         options: &RunOptions,
     ) -> Result<Self> {
         check_names(&arms)?;
         metric_names()?;
         let conversations = experiment.load_prompts(host, selection)?;
-        fingerprint_imported(&mut arms, &conversations);
         let shard = options.shard;
         let mut rounds = Rounds::read(&options.out)?;
         for fingerprint in options.redone(&arms)? {
@@ -180,6 +180,8 @@ impl<'a> Plan<'a> {
             Record::new(&self.models[task.model].vocabulary, prompt_text.text, prompt_tokens, generation);
         let kernels = self.stored.kernels(task.model).to_owned();
         let is_imported = self.imported(task).is_some();
+        // Other tools often hand over a reply without its thinking.
+        let opens_thinking = record.opens_thinking && !is_imported;
         self.stored.label(
             task,
             Record {
@@ -187,6 +189,7 @@ impl<'a> Plan<'a> {
                 fields: prompt_text.fields,
                 kernels,
                 is_imported,
+                opens_thinking,
                 ..record
             },
         )
@@ -208,17 +211,6 @@ impl<'a> Plan<'a> {
             is_imported: false,
             ..record
         })
-    }
-}
-
-/// An arm with a `column` has no strategies to tell it from another, so its texts do.
-fn fingerprint_imported(arms: &mut [Arm], conversations: &[Conversation]) {
-    for arm in arms {
-        if let Some(column) = &arm.facts.column {
-            let turns = conversations.iter().flat_map(|conversation| &conversation.turns);
-            let texts: Vec<&String> = turns.map(|turn| &turn.imported[column]).collect();
-            arm.facts.fingerprint = hex(digest(&texts));
-        }
     }
 }
 
@@ -248,6 +240,7 @@ fn keys(
 
 fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
     // Each digest covers the turns before it too.
+    let mut imported = IndexMap::<String, u128>::new();
     let mut prompt_key = None;
     let mut content = 0;
     let mut references = 0;
@@ -256,6 +249,10 @@ fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
         prompt_key = Some(key);
         content = digest(&(content, &turn.parts, &turn.opening, turn.number, conversation.occurrence));
         references = digest(&(references, &turn.reference));
+        for (column, text) in &turn.imported {
+            let texts = imported.entry(column.clone()).or_insert(0);
+            *texts = digest(&(*texts, text));
+        }
         PromptFacts {
             id: turn.id.clone(),
             turn: turn.number,
@@ -268,6 +265,7 @@ fn prompt_facts(conversation: &Conversation) -> Vec<PromptFacts> {
             prompt_key: hex(key),
             content: hex(content),
             reference: turn.reference.as_ref().map(|_| hex(references)),
+            imported: imported.iter().map(|(column, &texts)| (column.clone(), hex(texts))).collect(),
         }
     };
     conversation.turns.iter().enumerate().map(facts).collect()

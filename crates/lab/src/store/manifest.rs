@@ -104,7 +104,7 @@ pub struct ArmFacts {
     /// The dataset's column that its texts were taken from, if they were written elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column: Option<String>,
-    /// A digest of the strategies' settings, files and code, or of that column's texts.
+    /// A digest of the strategies' settings, files and code, or of that column's name.
     pub fingerprint: String,
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use unloop_core::Result;
 
@@ -54,6 +55,9 @@ pub struct PromptFacts {
     pub content: String,
     /// A digest of the references up to it, if it has one.
     pub reference: Option<String>,
+    /// By column that an arm takes its texts from: a digest of those up to it.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub imported: IndexMap<String, String>,
 }
 
 /// One generation, by its indices in the plan.
@@ -109,7 +113,12 @@ impl StoredPlan {
         let model = &self.models[task.model];
         let prompt = self.prompt(task);
         let template = model.template.as_ref().filter(|_| prompt.is_chat);
-        digest(&(&model.arms[task.arm], template, &prompt.content, task.seed))
+        let key = digest(&(&model.arms[task.arm], template, &prompt.content, task.seed));
+        let column = self.manifest.settings.arms[task.arm].column.as_ref();
+        match column.and_then(|column| prompt.imported.get(column)) {
+            Some(texts) => digest(&(key, texts)),
+            None => key,
+        }
     }
 
     /// A shard on another machine may have other kernels, and its texts still belong to the run.
