@@ -14,7 +14,7 @@ default:
 run name *options:
     @{{ unloop }} run "experiments/$1.toml" "${@:2}"
 
-# Run the experiments behind docs/findings.md, or only those named
+# Run the experiments behind docs/findings.md and docs/small-models.md, or only those named
 study *names:
     @scripts/study "$@"
 
@@ -157,3 +157,7 @@ bench-python *options:
 # Time scoring and reporting 100,000 generations
 bench-report:
     @python3 benches/report.py "$(scripts/binary)"
+
+# Score the rules for finding loops on a file of labelled texts
+bench-detection file:
+    @python3 benches/detection.py "$(scripts/binary)" "$1"

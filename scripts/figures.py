@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fills the tables of README.md and docs/findings.md from the summaries in reports/. With --check, it only compares.
+"""Fills the tables of README.md and docs/ from the summaries in reports/. With --check, it only compares.
 
 A table lies between `<!-- figures` and `<!-- end -->`. Its comment has a line for each column, and one for the rows:
 
@@ -24,6 +24,10 @@ FORMATS = {
     "correct": (100, 0, "%"),
     "answers_lost": (100, 0, "%"),
     "sound_altered": (100, 0, "%"),
+    "simctg_diversity": (1, 1, ""),
+    "mauve": (100, 1, ""),
+    "coherence": (1, 3, ""),
+    "rows_per_token": (1, 2, ""),
     "compression_ratio": (1, 2, ""),
     "draws_per_token": (1, 2, ""),
     "judge_nll": (1, 2, ""),
@@ -66,7 +70,7 @@ def table(description: str) -> str:
 
 
 def main() -> None:
-    for page in (ROOT / "README.md", ROOT / "docs/findings.md"):
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         text = page.read_text()
         filled = TABLE.sub(lambda found: f"{found[1]}\n{table(found[2])}\n{found[3]}", text)
         if "--check" not in sys.argv:
