@@ -6,12 +6,15 @@ It takes the unloop program, built with `cuda`, and needs a C compiler and NVIDI
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from huggingface_hub.constants import HF_HOME
 
 HERE = Path(__file__).resolve().parent
 TOOLKIT = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
@@ -25,6 +28,8 @@ def counts(scratch: Path, capability: int, command: list[str]) -> dict[str, int]
         environment = os.environ | {
             "CUDA_PATH": str(TOOLKIT),
             "LD_LIBRARY_PATH": f"{scratch}:{TOOLKIT / 'lib'}",
+            "HF_HOME": HF_HOME,
+            "XDG_CACHE_HOME": str(scratch),
             "FAKE_CAPABILITY": str(capability),
             "FAKE_COUNTS": written.name,
         }
@@ -62,6 +67,20 @@ def check_a_step(scratch: Path) -> None:
     assert step["launches"] <= 9 * LAYERS + 7 and step["waits"] == 1 and step["bytes_fetched"] <= 64
 
 
+def check_the_cache(scratch: Path) -> None:
+    """A second run compiles nothing, and neither a torn cache nor one that cannot be written stops a run."""
+    command = ["generate", "-m", str(HERE.parent / "models/gpt2"), "--prompt", "a", "--max-tokens", "2"]
+    first = counts(scratch, 86, command)
+    (cache,) = scratch.glob("unloop/kernels/*/sm_86-*/**/*.cbor")
+    kept = cache.read_bytes()
+    assert kept and counts(scratch, 86, command) == first and cache.read_bytes() == kept
+    cache.write_bytes(kept[: len(kept) // 2])
+    assert counts(scratch, 86, command) == first == counts(scratch, 86, command)
+    shutil.rmtree(scratch / "unloop")
+    (scratch / "unloop").touch()
+    assert counts(scratch, 86, command) == first
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         scratch = Path(folder)
@@ -69,6 +88,7 @@ def main() -> None:
         (scratch / "libnvrtc.so").symlink_to(TOOLKIT / "lib/libnvrtc.so.13")
         check_a_step(scratch)
         list(pool.map(lambda name: check_compiling(scratch, name), CAPABILITIES))
+        check_the_cache(scratch)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 //! Settings from environment variables.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use unloop_core::{Result, mistake};
@@ -7,6 +8,12 @@ use unloop_core::{Result, mistake};
 /// An empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The user's folder for caches.
+pub fn caches() -> PathBuf {
+    variable("XDG_CACHE_HOME")
+        .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
 }
 
 pub fn seconds(name: &str) -> Result<Option<Duration>> {

@@ -107,7 +107,11 @@ fn load_checkpoint(checkpoint: &Arc<Checkpoint>, options: Options) -> Result<Any
     match options.device {
         Device::Auto | Device::Cpu => transformer::load(checkpoint, cpu(options.precision)?),
         #[cfg(feature = "cuda")]
-        Device::Cuda => transformer::load(checkpoint, unloop_kernels::gpu::cuda(half).map_err(missing)?),
+        Device::Cuda => {
+            let code = unloop_core::source_digest(&[&unloop_kernels::SOURCE]);
+            let cache = environment::caches().join("unloop/kernels").join(code);
+            transformer::load(checkpoint, unloop_kernels::gpu::cuda(half, Some(&cache)).map_err(missing)?)
+        }
         #[cfg(not(feature = "cuda"))]
         Device::Cuda => Err(not_built("cuda")),
         #[cfg(feature = "wgpu")]

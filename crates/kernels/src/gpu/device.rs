@@ -1,12 +1,12 @@
 //! Finding a GPU.
 
 use std::io;
-use std::panic::{catch_unwind, set_hook, take_hook};
+use std::panic::{UnwindSafe, catch_unwind, set_hook, take_hook};
 
 use super::{Faults, Gpu};
 
 /// CubeCL panics when it finds no driver or no device, and offers no way to ask first.
-fn attempt<T>(start: fn() -> T, remedy: &str) -> io::Result<T> {
+fn attempt<T>(start: impl FnOnce() -> T + UnwindSafe, remedy: &str) -> io::Result<T> {
     let hook = take_hook();
     set_hook(Box::new(|_| {}));
     let started = catch_unwind(start);
@@ -15,12 +15,19 @@ fn attempt<T>(start: fn() -> T, remedy: &str) -> io::Result<T> {
 }
 
 /// The first NVIDIA GPU. Unless `half` allows otherwise, everything is f32.
+///
+/// Compiled kernels are kept in `cache`, which must be another folder whenever [`SOURCE`](crate::SOURCE) differs.
 #[cfg(feature = "cuda")]
-pub fn cuda(half: bool) -> io::Result<Gpu<cubecl::cuda::CudaRuntime>> {
+pub fn cuda(half: bool, cache: Option<&std::path::Path>) -> io::Result<Gpu<cubecl::cuda::CudaRuntime>> {
     use cubecl::Runtime;
     use cudarc::driver::result::{device, mem_get_info};
 
-    let start = || cubecl::cuda::CudaRuntime::client(&burn_cuda::CudaDevice::default());
+    let start = || {
+        if let Some(cache) = cache {
+            super::ptx_cache::keep_in(cache);
+        }
+        cubecl::cuda::CudaRuntime::client(&burn_cuda::CudaDevice::default())
+    };
     let client =
         attempt(start, "no NVIDIA GPU or driver was found; install the driver, or use --device cpu")?;
     let model = device::get(0).and_then(device::get_name).map_err(io::Error::other)?;
@@ -58,7 +65,7 @@ pub fn wgpu(half: bool) -> io::Result<Gpu<burn_wgpu::WgpuRuntime>> {
 pub fn for_tests(half: bool) -> Gpu<impl super::Runtime> {
     cfg_select! {
         feature = "wgpu" => wgpu(half).unwrap(),
-        _ => cuda(half).unwrap(),
+        _ => cuda(half, None).unwrap(),
     }
 }
 

@@ -10,6 +10,8 @@ mod linear;
 mod memory;
 mod norm;
 mod pool;
+#[cfg(feature = "cuda")]
+mod ptx_cache;
 mod rowwise;
 mod selection;
 mod tensor_cores;

@@ -10,7 +10,7 @@ use unloop_core::{Error, Result, failure, mistake, require};
 
 use self::cache::{CacheEntry, HubCache};
 use self::client::{Client, Fault};
-use crate::environment::variable;
+use crate::environment::{caches, variable};
 
 #[derive(Clone, Copy)]
 pub enum RepositoryKind {
@@ -27,10 +27,6 @@ pub struct Repository {
 
 /// The folder of the Hub's settings.
 fn home() -> PathBuf {
-    let caches = || {
-        variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
-    };
     variable("HF_HOME").map_or_else(|| caches().join("huggingface"), PathBuf::from)
 }
 
