@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs the CUDA back end with no GPU: the real NVRTC compiles its kernels, and a stand-in driver counts its calls.
 
-It takes the unloop program, built with `cuda`, and needs a C compiler and NVIDIA's wheels from the `cuda` group.
+It takes the unloop program, built with `cuda`, and needs a C compiler and the `cuda` group's packages.
 """
 
 import json
@@ -23,10 +23,10 @@ MODEL, LAYERS = "HuggingFaceTB/SmolLM2-135M", 30
 CAPABILITIES = {"Turing": 75, "Ampere": 80, "Hopper": 90}
 
 
-def counts(scratch: Path, capability: int, command: list[str]) -> dict[str, int]:
+def counts(scratch: Path, capability: int, command: list[str], headers: Path = TOOLKIT) -> dict[str, int]:
     with tempfile.NamedTemporaryFile(dir=scratch) as written:
         environment = os.environ | {
-            "CUDA_PATH": str(TOOLKIT),
+            "CUDA_PATH": str(headers),
             "LD_LIBRARY_PATH": f"{scratch}:{TOOLKIT / 'lib'}",
             "HF_HOME": HF_HOME,
             "XDG_CACHE_HOME": str(scratch),
@@ -73,7 +73,8 @@ def check_the_cache(scratch: Path) -> None:
     first = counts(scratch, 86, command)
     (cache,) = scratch.glob("unloop/kernels/*/sm_86-*/**/*.cbor")
     kept = cache.read_bytes()
-    assert kept and counts(scratch, 86, command) == first and cache.read_bytes() == kept
+    # Nothing can be compiled without the headers.
+    assert counts(scratch, 86, command, headers=scratch) == first
     cache.write_bytes(kept[: len(kept) // 2])
     assert counts(scratch, 86, command) == first == counts(scratch, 86, command)
     shutil.rmtree(scratch / "unloop")

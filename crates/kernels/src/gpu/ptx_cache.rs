@@ -27,6 +27,7 @@ pub fn keep_in(root: &Path) {
 fn make_folder(root: &Path) -> io::Result<PathBuf> {
     let folder = root.join(format!("sm_{}-nvrtc-{}", capability()?, nvrtc_version()?));
     fs::create_dir_all(&folder)?;
+    // This also proves that the folder can be written, which CubeCL takes for granted.
     fs::write(folder.join("CACHEDIR.TAG"), CACHE_TAG)?;
     Ok(folder)
 }
