@@ -19,8 +19,8 @@ mod tests;
 
 use std::io;
 
-use burn::tensor::Tensor;
-use burn::tensor::backend::Backend;
+use burn_tensor::Tensor;
+use burn_tensor::backend::Backend;
 
 pub use cpu::{Arithmetic, Cpu};
 pub use pass::{Attention, Heads, PAGE_TOKENS, PageId, Pass, Sequence};

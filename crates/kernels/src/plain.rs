@@ -1,8 +1,8 @@
 //! The reference kernels, which the fast ones are tested against.
 
-use burn::tensor::activation::{silu, softmax};
-use burn::tensor::backend::Backend;
-use burn::tensor::{Int, Tensor, TensorData};
+use burn_tensor::activation::{silu, softmax};
+use burn_tensor::backend::Backend;
+use burn_tensor::{Int, Tensor, TensorData};
 
 use crate::{
     Activation, Attention, Element, Heads, Kernels, Norm, PAGE_TOKENS, PageId, Pass, Rows, Stored, Vector,

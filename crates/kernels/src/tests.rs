@@ -1,8 +1,8 @@
 //! Each set of kernels against the plain ones, on random shapes, odd sizes included.
 
-use burn::tensor::backend::Backend;
-use burn::tensor::{Tensor, TensorData};
 use burn_flex::Flex;
+use burn_tensor::backend::Backend;
+use burn_tensor::{Tensor, TensorData};
 use half::{bf16, f16};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;

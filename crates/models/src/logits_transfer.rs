@@ -30,4 +30,4 @@ pub fn to_host<K: Kernels, T: Send>(rows: Rows<K>, keep: impl Fn(&[f32]) -> T + 
 
 impl LogitsTransfer for Cpu {}
 
-impl<B: burn::tensor::backend::Backend> LogitsTransfer for Plain<B> {}
+impl<B: burn_tensor::backend::Backend> LogitsTransfer for Plain<B> {}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use burn::backend::Flex;
+use burn_flex::Flex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use unloop_core::testkit::check_model;

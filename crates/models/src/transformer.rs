@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use burn::tensor::{Int, Tensor};
+use burn_tensor::{Int, Tensor};
 use unloop_core::{
     AnyModel, Capacity, Extend, Extended, HiddenState, Model, Provenance, Request, Response, Result, Row,
     Token, Vocabulary, failure,

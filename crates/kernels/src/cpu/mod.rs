@@ -19,8 +19,8 @@ mod tile;
 #[cfg(target_arch = "x86_64")]
 mod vnni;
 
-use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexTensor};
+use burn_tensor::{Tensor, TensorData, TensorPrimitive};
 
 use self::attention::Pool;
 use self::instructions::Extension;

@@ -1,8 +1,8 @@
 //! Linear layers in f32, for any device and any size.
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::DType;
 use cubecl::prelude::*;
 
 use super::{Gpu, LANES, array, dims, vector_size};

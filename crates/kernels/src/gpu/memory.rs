@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::io;
 
-use burn::tensor::{Bytes, DType, Shape, TensorData};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::{Bytes, DType, Shape, TensorData};
 use cubecl::ir::StorageType;
 use cubecl::server::Handle;
 

@@ -18,10 +18,10 @@ mod tensor_cores;
 
 use std::io;
 
-use burn::tensor::{DType, Tensor, TensorMetadata, TensorPrimitive};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{CubeBackend, CubeRuntime};
+use burn_tensor::{DType, Tensor, TensorMetadata, TensorPrimitive};
 use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, CubeDim};
 
 #[cfg(feature = "cuda")]

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::DType;
 use cubecl::prelude::*;
 
 use super::{Gpu, LANES, PLANES, UNITS, array, dense, dims, rowwise};

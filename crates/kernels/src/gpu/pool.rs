@@ -2,9 +2,9 @@
 
 use std::io;
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::DType;
 use cubecl::prelude::*;
 
 use super::{Gpu, array, dims, tensor_cores};

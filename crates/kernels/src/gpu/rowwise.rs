@@ -1,8 +1,8 @@
 //! Operations that take each row on its own. Each is one launch.
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::DType;
 use cubecl::prelude::*;
 
 use super::{Gpu, array, dims, vector_size};

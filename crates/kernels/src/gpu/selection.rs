@@ -5,9 +5,9 @@
 use std::io;
 use std::task::{Context, Poll, Waker};
 
-use burn::tensor::{DType, Tensor};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::{DType, Tensor};
 use cubecl::bytes::Bytes;
 use cubecl::future::DynFut;
 use cubecl::prelude::*;

@@ -7,7 +7,7 @@ use minijinja::HtmlEscape;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use polars::prelude::Column;
+use polars_core::prelude::Column;
 
 use super::axis::Axis;
 use super::format::Format;

@@ -8,6 +8,7 @@ mod figures;
 mod format;
 mod look;
 mod page;
+mod parquet;
 mod plots;
 mod results;
 mod summary;

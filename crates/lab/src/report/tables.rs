@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
-use polars::prelude::*;
+use polars_core::prelude::{Column, DataFrame};
+use polars_io::prelude::{CsvWriter, SerWriter};
 use serde_json::Value;
 use unloop_core::Result;
 use unloop_metrics::Metric;
 
+use super::parquet::ParquetWriter;
 use super::results::Results;
 use crate::analysis::{Analysis, Cell, Difference, Findings, Sample};
 use crate::names::plain;
@@ -36,11 +38,6 @@ fn frame(columns: Vec<Column>) -> io::Result<DataFrame> {
 
 pub fn write_csv(out: impl Write, columns: Vec<Column>) -> io::Result<()> {
     CsvWriter::new(out).finish(&mut frame(columns)?).map_err(io::Error::other)
-}
-
-/// Snappy is quick even where it is not optimised.
-fn parquet<W: Write>(out: W) -> ParquetWriter<W> {
-    ParquetWriter::new(out).with_compression(ParquetCompression::Snappy)
 }
 
 fn names(cells: &[&Cell]) -> Vec<Column> {
@@ -170,7 +167,7 @@ fn swept(name: &str, values: &[Option<&Value>]) -> Column {
 }
 
 /// A row for each generation that the report counts.
-pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
+pub fn write_metrics(out: impl Write + Send, analysis: &Analysis) -> io::Result<()> {
     let cells = analysis.panels.iter().flat_map(|findings| &findings.arms);
     let rows: Vec<(&Cell, &Sample)> =
         cells.clone().flat_map(|cell| cell.column.samples.iter().map(move |sample| (cell, sample))).collect();
@@ -208,7 +205,9 @@ pub fn write_metrics(out: impl Write, analysis: &Analysis) -> io::Result<()> {
             &rows.iter().map(|(cell, _)| cell.column.facts.sweep.get(key)).collect::<Vec<_>>(),
         ));
     }
-    parquet(out).finish(&mut frame(columns)?).map(drop).map_err(io::Error::other)
+    let frame = frame(columns)?;
+    let mut writer = ParquetWriter::new(out, &frame).map_err(io::Error::other)?;
+    writer.write(&frame).and_then(|()| writer.finish()).map_err(io::Error::other)
 }
 
 /// A row for each draw, written a batch at a time.
@@ -238,9 +237,9 @@ pub fn write_trace(folder: &Folder) -> Result<()> {
         frame(columns)
     };
     folder.replace("trace.parquet", |out| {
-        let mut writer = parquet(out).batched(table(&[])?.schema()).map_err(io::Error::other)?;
+        let mut writer = ParquetWriter::new(out, &table(&[])?).map_err(io::Error::other)?;
         let mut flush = |records: &mut Vec<Record>| {
-            writer.write_batch(&table(&std::mem::take(records))?).map_err(io::Error::other)
+            writer.write(&table(&std::mem::take(records))?).map_err(io::Error::other)
         };
         let mut records = Vec::new();
         let read = read_lines(&folder.path.join(GENERATIONS), |_, _, record: Option<Record>| {
@@ -253,6 +252,6 @@ pub fn write_trace(folder: &Folder) -> Result<()> {
         });
         read.map_err(io::Error::other)?;
         flush(&mut records)?;
-        writer.finish().map(drop).map_err(io::Error::other)
+        writer.finish().map_err(io::Error::other)
     })
 }

@@ -2,7 +2,7 @@
 
 use std::f32::consts::TAU;
 
-use burn::tensor::{Tensor, TensorData};
+use burn_tensor::{Tensor, TensorData};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use unloop_core::{Result, require};

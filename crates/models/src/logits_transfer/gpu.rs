@@ -107,7 +107,7 @@ mod tests {
             // Few values, so that there are ties, and powers of two, which every device divides exactly.
             let values: Vec<f32> = (0..3 * width).map(|_| rng.random_range(-20..20) as f32 / 4.0).collect();
             let rows = gpu.run(|| {
-                burn::tensor::Tensor::<_, 1>::from_data(&values[..], &Default::default()).reshape([3, width])
+                burn_tensor::Tensor::<_, 1>::from_data(&values[..], &Default::default()).reshape([3, width])
             });
             let pass: Arc<dyn DeviceRows> = Arc::new(PassLogits { gpu: gpu.clone(), rows });
             let questions = [2, 0, 2, 1, 1, 0].map(|row| {

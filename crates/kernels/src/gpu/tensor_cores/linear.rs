@@ -1,8 +1,8 @@
 //! Linear layers on tensor cores.
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
+use burn_tensor::DType;
 use cubecl::prelude::*;
 
 use super::{QUAD_LANES, QUADS, RUN, Run, add_chunk, zero_sums};

@@ -8,8 +8,8 @@
 mod attention;
 mod linear;
 
-use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
+use burn_tensor::DType;
 use cubecl::ir::features::MmaConfig;
 use cubecl::prelude::*;
 
