@@ -15,14 +15,13 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 pub struct ParquetWriter<W: Write>(SerializedFileWriter<W>);
 
 impl<W: Write + Send> ParquetWriter<W> {
-    /// A file for frames with the columns of `model`.
-    pub fn new(out: W, model: &DataFrame) -> Result<Self> {
-        let fields = model.columns().iter().map(|column| field(column).map(Arc::new));
+    /// A file for frames with the columns of `example`.
+    pub fn new(out: W, example: &DataFrame) -> Result<Self> {
+        let fields = example.columns().iter().map(|column| field(column).map(Arc::new));
         let schema = Type::group_type_builder("root").with_fields(fields.collect::<Result<_>>()?).build()?;
         // These are quick even where the library is not optimised.
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None);
         Ok(Self(SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?))
     }
