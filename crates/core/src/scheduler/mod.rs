@@ -1,5 +1,6 @@
 //! Continuous batching: many jobs share each pass of the model, and each rewinds on its own.
 
+mod admission;
 mod budget;
 mod exchange;
 mod pass;
