@@ -34,26 +34,6 @@ fn a_tenth_of_the_worst_case_gives_the_same_texts_within_its_limit() {
 }
 
 #[test]
-fn arms_that_wait_for_room_still_share_their_rows() {
-    let mut model = tiny_model("llama");
-    // These agree until they stop, each at its own length, so room comes free a little at a time.
-    let arms = |prompt: usize| [20, 30, 40].map(|tokens| (format!("Ferry {prompt:02}"), tokens + prompt % 7));
-    let mut jobs =
-        Vec::from_iter((0..40).flat_map(arms).map(|(prompt, tokens)| job(&model, &prompt, "greedy", tokens)));
-    for job in &mut jobs {
-        job.limits.ban_eos = true;
-    }
-    let roomy = Batching { drafting: false, ..Batching::default() };
-    let (expected, passes_with_room, rows_with_room) = generate_all(&mut model, &jobs, roomy);
-
-    let kv_memory = Some(70 * model.capacity().page_bytes);
-    let (texts, passes, rows) = generate_all(&mut model, &jobs, Batching { kv_memory, ..roomy });
-    assert_eq!(texts, expected);
-    assert!(passes > 2 * passes_with_room, "no job waited");
-    assert_eq!(rows, rows_with_room);
-}
-
-#[test]
 fn branches_that_are_read_again_share_their_prompt_again() {
     let mut watched = Watched::new(tiny_model("llama"));
     let mut jobs = ["a", "b", "c"].map(|letter| job(&watched, &letter.repeat(160), "best_of:8", 340));

@@ -174,7 +174,6 @@ fn arms_share_one_request_without_top_tokens_until_one_of_them_acts() {
     for job in jobs {
         scheduler.submit((), job, Default::default());
     }
-    assert!(scheduler.step().is_empty());
     drop(pause);
     let mut texts = Vec::new();
     while !scheduler.is_idle() {

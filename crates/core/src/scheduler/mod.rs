@@ -1,6 +1,5 @@
 //! Continuous batching: many jobs share each pass of the model, and each rewinds on its own.
 
-mod admission;
 mod budget;
 mod exchange;
 mod pass;

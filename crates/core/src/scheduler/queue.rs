@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use futures_util::future::BoxFuture;
 use rayon::prelude::*;
 
-use super::admission::{HEADROOM, Room};
 use super::budget::Footprint;
 use super::exchange::Exchange;
 use super::pass::Pass;
 use super::rehearsal::Rehearsals;
-use super::slot::{Slot, Work, bytes_after};
+use super::slot::{Slot, Work};
 use crate::error::{Error, Result};
 use crate::model::{DynModel, Model, SecondModel, Streams};
 use crate::search::{Branch, Cache, Generation, Job, MOST_AHEAD, Progress};
+use crate::text::Prefix;
 
 /// How work is grouped into passes. None of this changes a text.
 #[derive(Clone, Copy, Debug)]
@@ -37,8 +38,12 @@ impl Default for Batching {
     }
 }
 
+/// A job that joins a running text needs no row, but it may part from that text later.
+const MOST_JOBS_PER_ROW: usize = 8;
 /// With fewer jobs than this, launching a second pass takes the host longer than decoding half of them.
 const OVERLAP_FROM: usize = 128;
+/// A job begins, or is read again, only if every job then has room for this many more tokens.
+const HEADROOM: usize = 256;
 /// A step waits no longer than this for a server, so that its caller can show progress or stop.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
@@ -55,7 +60,8 @@ pub struct Finished<T> {
 /// Runs jobs on a model. Each job carries a tag of the caller's, and comes back with it.
 pub struct Scheduler<'a, T> {
     model: &'a mut dyn DynModel,
-    room: Room,
+    batching: Batching,
+    kv_memory: usize,
     running: Vec<Slot<'a, T>>,
     waiting: VecDeque<(Slot<'a, T>, Work<'a>)>,
     exchange: Option<Exchange>,
@@ -71,6 +77,11 @@ fn search<'a>(branch: Branch) -> BoxFuture<'a, Generation> {
     Box::pin(async move { search.run(branch).await.into_generation() })
 }
 
+/// The most bytes that these jobs need while each of their texts grows by `tokens` more.
+fn bytes_after<T>(slots: &[Slot<T>], tokens: usize) -> usize {
+    slots.iter().map(|slot| slot.bytes_after(tokens)).fold(0, usize::saturating_add)
+}
+
 impl<'a, T: Send> Scheduler<'a, T> {
     /// A scheduler with no jobs yet.
     pub fn new(model: &'a mut impl Model, batching: Batching) -> Self {
@@ -81,12 +92,10 @@ impl<'a, T: Send> Scheduler<'a, T> {
         let most_texts = streams.as_ref().map_or(usize::MAX, |streams| streams.abilities.texts);
         Self {
             model,
-            room: Room {
-                batching: Batching { batch: batching.batch.min(most_texts), ..batching },
-                kv_memory,
-            },
+            batching: Batching { batch: batching.batch.min(most_texts), ..batching },
             streams,
             rehearsals: Rehearsals::default(),
+            kv_memory,
             running: Vec::new(),
             waiting: VecDeque::new(),
             exchange: None,
@@ -97,9 +106,7 @@ impl<'a, T: Send> Scheduler<'a, T> {
 
     /// Whether a job is waiting for room, so that there is no point in submitting more yet.
     pub fn is_full(&self) -> bool {
-        let ends = self.waiting.front().zip(self.waiting.back());
-        ends.is_some_and(|((first, _), (last, _))| first.prompt != last.prompt)
-            || self.waiting.len() >= self.room.most_jobs()
+        !self.waiting.is_empty()
     }
 
     /// Whether every job has come back.
@@ -128,7 +135,7 @@ impl<'a, T: Send> Scheduler<'a, T> {
     }
 
     fn footprint(&self, job: &Job) -> Result<Footprint> {
-        let footprint = Footprint::of(job, self.model, self.room.kv_memory);
+        let footprint = Footprint::of(job, self.model, self.kv_memory);
         // A rehearsal can name the strategy that a server cannot serve.
         if let Some(streams) = &self.streams
             && matches!(footprint, Ok(_) | Err(Error::Unservable(_)))
@@ -139,7 +146,7 @@ impl<'a, T: Send> Scheduler<'a, T> {
     }
 
     /// Adds a job, with the cache of one whose text it continues, or an empty one. A job that cannot
-    /// run comes back as failed. Submit a prompt's jobs one after another, so that they share their work.
+    /// run comes back as failed.
     pub fn submit(&mut self, tag: T, job: Job, cache: Cache) {
         let footprint = self.footprint(&job);
         self.submit_work(tag, job, footprint, cache, Box::new(search));
@@ -150,14 +157,9 @@ impl<'a, T: Send> Scheduler<'a, T> {
         if let Err(error) = footprint {
             slot.end(Err(error));
             self.running.push(slot);
-        } else if !cache.is_empty() && self.room.admits(&self.running, &[&slot]) {
+        } else if self.has_room(&slot) {
             self.begin(slot, cache, work);
         } else {
-            // Until another prompt comes, more jobs may join the last that waits.
-            let is_new_prompt = self.waiting.back().is_some_and(|(last, _)| last.prompt != slot.prompt);
-            if is_new_prompt && !self.is_full() {
-                self.admit();
-            }
             // No memory is set aside for a waiting job, so it cannot keep its cache.
             self.waiting.push_back((slot, work));
         }
@@ -168,18 +170,18 @@ impl<'a, T: Send> Scheduler<'a, T> {
         self.running.push(slot);
     }
 
-    /// Begins the waiting jobs that there is room for, in their order.
-    fn admit(&mut self) {
-        while !self.waiting.is_empty() {
-            let group = self.room.first_group(self.waiting.iter().map(|(slot, _)| slot));
-            if !self.room.admits(&self.running, &group) {
-                break;
-            }
-            for _ in 0..group.len() {
-                let (slot, work) = self.waiting.pop_front().expect("it is of the group");
-                self.begin(slot, Cache::default(), work);
-            }
+    fn has_room(&self, slot: &Slot<T>) -> bool {
+        if self.running.is_empty() {
+            return true;
         }
+        let Batching { batch, sharing, .. } = self.batching;
+        let most_jobs = batch.max(1).saturating_mul(if sharing { MOST_JOBS_PER_ROW } else { 1 });
+        let needed = bytes_after(&self.running, HEADROOM).saturating_add(slot.bytes_after(HEADROOM));
+        if self.running.len() >= most_jobs || needed > self.kv_memory {
+            return false;
+        }
+        let texts: HashSet<Prefix> = self.running.iter().flat_map(Slot::texts).collect();
+        texts.len() < batch || texts.contains(&Prefix::of(&slot.job.prompt.tokens))
     }
 
     /// One pass of each model, and every draw that it allows. Returns the jobs that ended.
@@ -195,7 +197,10 @@ impl<'a, T: Send> Scheduler<'a, T> {
 
     /// On a device, two halves of the jobs take turns: one is decoded while the device works for the other.
     fn advance(&mut self) {
-        self.admit();
+        while self.waiting.front().is_some_and(|(slot, _)| self.has_room(slot)) {
+            let (slot, work) = self.waiting.pop_front().expect("it was just seen");
+            self.begin(slot, Cache::default(), work);
+        }
         if self.streams.is_some() && !self.is_idle() && self.running.iter().all(Slot::waits_for_server) {
             std::thread::park_timeout(LONGEST_WAIT);
         }
@@ -223,12 +228,12 @@ impl<'a, T: Send> Scheduler<'a, T> {
     /// always can, since a job that does not fit alone is refused.
     fn share_memory(&mut self) -> usize {
         let mut jobs = self.running.iter().take_while(|slot| !slot.is_preempted).count();
-        while jobs > 1 && bytes_after(&self.running[..jobs], MOST_AHEAD) > self.room.kv_memory {
+        while jobs > 1 && bytes_after(&self.running[..jobs], MOST_AHEAD) > self.kv_memory {
             jobs -= 1;
             self.running[jobs].preempt();
         }
         while jobs < self.running.len()
-            && (jobs == 0 || bytes_after(&self.running[..=jobs], HEADROOM) <= self.room.kv_memory)
+            && (jobs == 0 || bytes_after(&self.running[..=jobs], HEADROOM) <= self.kv_memory)
         {
             self.running[jobs].is_preempted = false;
             jobs += 1;
@@ -260,14 +265,14 @@ impl<'a, T: Send> Scheduler<'a, T> {
         }
 
         let mut run = |model: &mut dyn DynModel, second: Option<&SecondModel>| {
-            let rows = Pass { model, second, batching: self.room.batching }.run(slots, texts_that_rewind);
+            let rows = Pass { model, second, batching: self.batching }.run(slots, texts_that_rewind);
             self.passes += u64::from(rows > 0);
             self.rows += rows as u64;
         };
         run(self.model, None);
         for second in &second_models {
             let mut model = second.lock();
-            model.limit_cache(self.room.kv_memory);
+            model.limit_cache(self.kv_memory);
             run(&mut *model, Some(second));
         }
     }
@@ -314,7 +319,7 @@ pub(crate) fn drive<R: Send, F: Future<Output = R> + Send>(
             Generation::default()
         })
     });
-    let footprint = Footprint::of(&job, scheduler.model, scheduler.room.kv_memory);
+    let footprint = Footprint::of(&job, scheduler.model, scheduler.kv_memory);
     scheduler.submit_work((), job, footprint, Cache::default(), work);
     scheduler.finish_alone(|_| Ok::<_, Error>(()))?;
     Ok(result.expect("the work has ended"))

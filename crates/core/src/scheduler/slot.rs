@@ -22,8 +22,6 @@ pub(super) type Work<'a> = Box<dyn FnOnce(Branch) -> BoxFuture<'a, Generation> +
 pub(super) struct Slot<'a, T> {
     pub tag: T,
     pub job: Job,
-    /// The name of the job's prompt.
-    pub prompt: Prefix,
     pub footprint: Footprint,
     /// The first model's newest cache, for a job that continues this one's text.
     pub cache: Cache,
@@ -59,19 +57,10 @@ impl Wake for Woken {
     }
 }
 
-/// The most bytes that these jobs need while each of their texts grows by `tokens` more.
-pub(super) fn bytes_after<'s, 'a: 's, T: 's>(
-    slots: impl IntoIterator<Item = &'s Slot<'a, T>>,
-    tokens: usize,
-) -> usize {
-    slots.into_iter().map(|slot| slot.bytes_after(tokens)).fold(0, usize::saturating_add)
-}
-
 impl<'a, T> Slot<'a, T> {
     pub fn new(tag: T, job: Job, footprint: Footprint) -> Self {
         Self {
             tag,
-            prompt: Prefix::of(&job.prompt.tokens),
             reached: job.prompt.tokens.len(),
             job,
             footprint,

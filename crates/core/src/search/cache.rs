@@ -55,10 +55,6 @@ impl Cache {
         self.read.as_ref().map(|read| read.hidden_states.spliced(len, Vec::new())).unwrap_or_default()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.read.is_none()
-    }
-
     pub(crate) fn has_hidden_states(&self) -> bool {
         self.read.as_ref().is_some_and(|read| read.hidden_states.len() > 0)
     }
